@@ -1,0 +1,23 @@
+// What this build of Lamina is, and what it can run on.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lamina {
+
+struct Device {
+  std::string backend;
+  std::string name;
+  bool available = false;
+  /// Why it is not available; empty if it is.
+  std::string reason;
+};
+
+std::vector<Device> devices();
+
+/// Such as "0.1.0".
+std::string_view version();
+
+}  // namespace lamina

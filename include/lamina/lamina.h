@@ -1,0 +1,9 @@
+// All of Lamina's C++ interface.
+#pragma once
+
+#include "lamina/devices.h"
+#include "lamina/error.h"
+#include "lamina/named.h"
+#include "lamina/session.h"
+#include "lamina/tensor.h"
+#include "lamina/value_info.h"

@@ -1,0 +1,116 @@
+// Loading a model and running it.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lamina/named.h"
+#include "lamina/tensor.h"
+#include "lamina/value_info.h"
+
+namespace lamina {
+
+struct Options {
+  /// "cpu", or "reference": plain loops over the file's own nodes, slow and simple to trust.
+  std::string backend = "cpu";
+  /// Which of the backend's devices.
+  int device = 0;
+  /// Never lowered unasked.
+  std::string precision = "f32";
+  /// The most threads that one run uses, the caller's among them. By default `LAMINA_THREADS`,
+  /// else the cores that this process may use.
+  std::optional<int> threads;
+  /// False: one step a node, and nothing folded into weights.
+  bool fuse = true;
+  /// False: a node that the backend lacks is an error, rather than a slow step.
+  bool fallback = true;
+  /// The tensors to compute, intermediate ones too. By default the model's outputs.
+  std::vector<std::string> outputs;
+  /// Receives warnings, which otherwise go to standard error.
+  std::function<void(std::string_view)> warn;
+};
+
+struct ProfileOptions {
+  int warmup = 3;
+  int runs = 20;
+};
+
+using Feeds = Named<TensorView>;
+
+/// A model planned for one set of input shapes. It serves one thread at a time, and keeps what it
+/// needs of its session alive.
+class Runner {
+ public:
+  Runner(Runner&&) noexcept;
+  Runner& operator=(Runner&&) noexcept;
+  ~Runner();
+
+  /// The real shapes. Only an axis that depends on data has no size.
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// Writes each output into the buffer of its name in `out`, or else into the runner's own
+  /// memory, which the next run overwrites. Gives views of all outputs, in the model's order.
+  ///
+  /// A buffer has the output's type and shape. For an output whose shape depends on data, it is
+  /// dense and at least large enough. Unless a shape depends on data or a node falls back to the
+  /// reference, a run allocates nothing.
+  const Named<TensorView>& run(const Feeds& feeds, const Named<TensorView>& out = {},
+                               std::optional<std::chrono::duration<double>> timeout = {});
+
+  /// From any thread: makes the run in progress throw `Cancelled` before its next step.
+  void cancel();
+
+ private:
+  friend class Session;
+  class Impl;
+  explicit Runner(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+/// A loaded model. Any number of threads may use it at once, and its copies share it.
+class Session {
+ public:
+  /// The file may be changed or removed afterwards.
+  explicit Session(const std::filesystem::path& model, const Options& options = {});
+
+  /// From the bytes of a file that has no external data. They may be freed afterwards.
+  Session(const void* bytes, std::size_t size, const Options& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// The file's `metadata_props`.
+  const std::map<std::string, std::string>& metadata() const;
+
+  /// The outputs, in the model's order.
+  Named<Tensor> run(const Feeds& feeds) const;
+
+  /// Plans, packs and warms up for these input shapes. An input of fixed shape may be left out.
+  Runner prepare(const Named<Shape>& shapes = {}) const;
+
+  /// JSON: the file's producer, opsets, inputs, outputs, metadata, operators and weights.
+  std::string info() const;
+
+  /// JSON: the steps that a run on these inputs takes.
+  std::string explain(const Feeds& feeds) const;
+
+  /// JSON: the time of whole runs, and of each step.
+  std::string profile(const Feeds& feeds, const ProfileOptions& options = {}) const;
+
+ private:
+  friend class Runner;
+  class Impl;
+
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace lamina

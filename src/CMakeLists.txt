@@ -1,0 +1,10 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(lamina STATIC ${sources})
+add_library(lamina::lamina ALIAS lamina)
+
+target_compile_features(lamina INTERFACE cxx_std_17)
+target_include_directories(lamina PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+target_include_directories(lamina SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_compile_definitions(lamina PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lamina PRIVATE
+  lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads)

@@ -1,0 +1,65 @@
+// All that the library asks of the operating system and the processor's control state.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace lamina::os {
+
+/// A cache line, and the widest vector.
+constexpr std::size_t kAlignment = 64;
+
+/// Uninitialised, aligned, and never null. Throws `DeviceError` when memory runs out.
+std::shared_ptr<void> allocate(std::size_t bytes);
+
+/// A regular file's content, mapped read-only for as long as this lives.
+class MappedFile {
+ public:
+  /// Throws `InvalidModel` with the path and the system's reason.
+  explicit MappedFile(const std::filesystem::path& path);
+
+  std::string_view bytes() const { return {static_cast<const char*>(mapping_.get()), size_}; }
+
+ private:
+  std::shared_ptr<void> mapping_;
+  std::size_t size_ = 0;
+};
+
+/// The cores that this process may use, given its affinity and its control group's quota.
+int usable_cores();
+
+/// The cores that a control group's CPU quota pays for, or 0 if it has none. `membership` is the
+/// text of /proc/self/cgroup, and `root` is where the hierarchy is mounted.
+int quota_cores(const std::string& membership, const std::filesystem::path& root);
+
+std::string processor_name();
+
+/// Bytes in one core's second-level cache.
+std::int64_t level2_cache_bytes();
+
+/// The environment variable's value; empty if it is not set.
+std::string environment(const char* name);
+
+/// Calls `handler` in the child after each fork.
+void after_fork(void (*handler)());
+
+/// Tells the processor that this thread is spinning.
+void relax();
+
+/// While it lives, this thread takes denormal numbers as zero: they can cost a hundred cycles each.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  ~FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  FlushDenormals& operator=(const FlushDenormals&) = delete;
+
+ private:
+  std::uint64_t saved_;
+};
+
+}  // namespace lamina::os

@@ -1,0 +1,110 @@
+#include "lamina/tensor.h"
+
+#include "base/error.h"
+#include "base/os.h"
+#include "base/shape.h"
+#include "base/strided.h"
+
+namespace lamina {
+namespace {
+
+struct TypeRow {
+  std::string_view name;
+  std::size_t size;
+};
+
+constexpr TypeRow row_of(DType dtype) {
+  switch (dtype) {
+    case DType::float32:
+      return {"float32", 4};
+    case DType::uint8:
+      return {"uint8", 1};
+    case DType::int8:
+      return {"int8", 1};
+    case DType::uint16:
+      return {"uint16", 2};
+    case DType::int16:
+      return {"int16", 2};
+    case DType::int32:
+      return {"int32", 4};
+    case DType::int64:
+      return {"int64", 8};
+    case DType::boolean:
+      return {"bool", 1};
+    case DType::float16:
+      return {"float16", 2};
+    case DType::float64:
+      return {"float64", 8};
+    case DType::uint32:
+      return {"uint32", 4};
+    case DType::uint64:
+      return {"uint64", 8};
+    case DType::bfloat16:
+      return {"bfloat16", 2};
+    case DType::undefined:
+      break;
+  }
+  return {"undefined", 0};
+}
+
+void check_form(DType dtype, const Shape& shape) {
+  if (size_of(dtype) == 0) {
+    throw InvalidInput("a tensor needs an element type");
+  }
+  check_shape(shape);
+}
+
+}  // namespace
+
+std::string_view name_of(DType dtype) {
+  return row_of(dtype).name;
+}
+
+std::size_t size_of(DType dtype) {
+  return row_of(dtype).size;
+}
+
+Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr) {
+  elements_ = os::allocate(bytes());
+}
+
+Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<void> elements)
+    : dtype_(dtype), shape_(std::move(shape)), elements_(std::move(elements)) {
+  check_form(dtype_, shape_);
+  size_ = element_count(shape_);
+}
+
+void Tensor::expect(DType dtype) const {
+  if (dtype != dtype_) {
+    fail<InvalidInput>("the tensor holds {}, not {}", name_of(dtype_), name_of(dtype));
+  }
+}
+
+TensorView::TensorView(DType dtype, const void* data, Shape shape, Strides strides)
+    : dtype_(dtype), data_(data), shape_(std::move(shape)), strides_(std::move(strides)) {
+  check_form(dtype_, shape_);
+  if (strides_.empty()) {
+    strides_ = dense_strides(shape_);
+  } else if (strides_.size() != shape_.size()) {
+    fail<InvalidInput>("the shape {} needs {} strides, not {}", to_string(shape_), shape_.size(),
+                       strides_.size());
+  }
+}
+
+TensorView::TensorView(DType dtype, void* data, Shape shape, Strides strides)
+    : TensorView(dtype, static_cast<const void*>(data), std::move(shape), std::move(strides)) {
+  writable_ = true;
+}
+
+void TensorView::rebind(void* data) {
+  data_ = data;
+  writable_ = true;
+}
+
+Tensor TensorView::copy() const {
+  Tensor result(dtype_, shape_);
+  copy_strided(shape_, size_of(dtype_), data_, strides_, result.data(), dense_strides(shape_));
+  return result;
+}
+
+}  // namespace lamina

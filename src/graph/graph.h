@@ -1,0 +1,115 @@
+// A model as plain data. Axes keep ONNX's order; how they lie in memory is a matter for plans.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/epilogue.h"
+#include "lamina/tensor.h"
+#include "lamina/value_info.h"
+
+namespace lamina {
+
+class Operator;
+
+struct Value {
+  /// The name, and whatever the file declares of the type and shape. Plans trust the declaration
+  /// of graph inputs alone.
+  ValueInfo info;
+  /// Set for an initializer, a Constant node's output and a folded result.
+  Tensor constant;
+};
+
+struct Node {
+  /// Its name in the file, or else that of its first output.
+  std::string name;
+  /// Such as "Conv", or "com.example.Custom" outside the standard domain.
+  std::string type;
+  Attributes attributes;
+  /// `kNoValue` stands for an optional one that is left out.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// The parsed attributes, shape rule and reference kernel. Null until operators are bound.
+  std::shared_ptr<const Operator> op;
+  /// Applied to the first output.
+  Epilogue epilogue;
+  /// The file's nodes that this one computes, as indices into `Model::file_nodes`.
+  std::vector<int> origins;
+
+  /// The value at that input, or `kNoValue`.
+  ValueId input(std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : kNoValue;
+  }
+
+  /// Every value that it reads: the inputs that are present, then the epilogue's operands.
+  std::vector<ValueId> reads() const;
+
+  /// The outputs that are present.
+  std::vector<ValueId> writes() const;
+
+  /// For messages, such as `Conv "stem"`.
+  std::string label() const;
+};
+
+struct Graph {
+  ValueId add_value(std::string name, Tensor constant = {});
+  const std::string& name(ValueId id) const { return values[id].info.name; }
+
+  /// Converts to false for `kNoValue` and for a value that is not constant.
+  Tensor constant(ValueId id) const { return id == kNoValue ? Tensor() : values[id].constant; }
+
+  std::vector<Value> values;
+  /// A node comes after those whose outputs it reads.
+  std::vector<Node> nodes;
+  /// Those that the caller feeds, so never a constant.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+};
+
+/// Throws `InvalidModel` unless each value has one definition that comes before its uses, and each
+/// epilogue reads only what exists.
+void validate(const Graph& graph);
+
+/// Who writes and who reads each value, by index into `Graph::nodes`.
+class Uses {
+ public:
+  static constexpr int kNone = -1;
+
+  explicit Uses(const Graph& graph);
+
+  int writer(ValueId id) const { return writers_[id]; }
+  /// In order, each node once.
+  const std::vector<int>& readers(ValueId id) const { return readers_[id]; }
+  bool is_output(ValueId id) const { return outputs_[id]; }
+
+  /// The node that alone needs the value, or `kNone`.
+  int sole_reader(ValueId id) const {
+    return !outputs_[id] && readers_[id].size() == 1 ? readers_[id][0] : kNone;
+  }
+
+ private:
+  std::vector<int> writers_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<bool> outputs_;
+};
+
+struct FileNode {
+  std::string name;
+  std::string type;
+};
+
+struct Model {
+  Graph graph;
+  /// The nodes as the file has them, for reports.
+  std::vector<FileNode> file_nodes;
+  std::int64_t ir_version = 0;
+  /// The version of each imported domain; the standard one is "".
+  std::map<std::string, std::int64_t> opsets;
+  std::string producer;
+  std::map<std::string, std::string> metadata;
+};
+
+}  // namespace lamina
