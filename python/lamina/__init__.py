@@ -1,0 +1,36 @@
+"""Lamina runs ONNX models.
+
+session = lamina.Session("model.onnx")
+results = session.run({"image": array})
+"""
+
+from typing import Any
+
+from . import _native
+from ._errors import Cancelled, DeviceError, Error, InvalidInput, InvalidModel, Unsupported
+from ._session import Runner, Session, ValueInfo
+
+__all__ = [
+    "Cancelled",
+    "DeviceError",
+    "Error",
+    "InvalidInput",
+    "InvalidModel",
+    "Runner",
+    "Session",
+    "Unsupported",
+    "ValueInfo",
+    "devices",
+]
+
+__version__: str = _native.version()
+
+
+def devices() -> list[dict[str, Any]]:
+    """Each device's `backend` and `name`, whether it is `available`, and if not, the `reason`."""
+    return _native.devices()
+
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

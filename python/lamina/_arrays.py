@@ -1,0 +1,115 @@
+"""Between the caller's values and the arrays that the native module takes and gives."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidInput, Unsupported
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+# A name, ONNX's code for the element type, and an aligned array in this machine's byte order.
+Tagged = tuple[str, int, Array]
+
+_BFLOAT16 = 16
+_DTYPES: dict[int, DType] = {
+    1: np.dtype("float32"),
+    2: np.dtype("uint8"),
+    3: np.dtype("int8"),
+    4: np.dtype("uint16"),
+    5: np.dtype("int16"),
+    6: np.dtype("int32"),
+    7: np.dtype("int64"),
+    9: np.dtype("bool"),
+    10: np.dtype("float16"),
+    11: np.dtype("float64"),
+    12: np.dtype("uint32"),
+    13: np.dtype("uint64"),
+}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def dtype_of(code: int) -> DType:
+    """NumPy's type for one of ONNX's codes."""
+    if code != _BFLOAT16:
+        return _DTYPES[code]
+    try:
+        dtype: DType = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise Unsupported("NumPy has no bfloat16: install the package ml_dtypes") from None
+    return dtype
+
+
+def tag_feeds(feeds: Mapping[str, Any], dtypes: Mapping[str, DType | None]) -> list[Tagged]:
+    """Copies only what the engine cannot read in place. `dtypes` has the model's inputs."""
+    tagged = []
+    for name, value in items_of(feeds, "feeds"):
+        array = value if type(value) is np.ndarray else _to_array(name, value, dtypes.get(name))
+        if not (array.flags.aligned and array.dtype.isnative):
+            array = array.astype(array.dtype.newbyteorder("="))
+        tagged.append((name, _code_of(name, array), array))
+    return tagged
+
+
+def tag_buffer(name: str, value: Any) -> Tagged:
+    """Never copies, since the caller is to find the result in `value`."""
+    array = value if isinstance(value, np.ndarray) else _from_dlpack(name, value)
+    if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
+        raise InvalidInput(
+            f'the buffer for "{name}" must be writable, aligned and in native byte order'
+        )
+    return name, _code_of(name, array), array
+
+
+def items_of(named: Mapping[str, Any], what: str) -> Any:
+    try:
+        return named.items()
+    except AttributeError:
+        raise InvalidInput(
+            f"{what} must be a dict with names as keys, not {type(named).__name__}"
+        ) from None
+
+
+def _code_of(name: str, array: Array) -> int:
+    if code := _CODES.get(array.dtype):
+        return code
+    if array.dtype.name == "bfloat16":
+        return _BFLOAT16
+    raise InvalidInput(f'"{name}" holds {array.dtype}, which is not a type that a model can take')
+
+
+def _to_array(name: str, value: Any, dtype: DType | None) -> Array:
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        return _from_dlpack(name, value)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f'"{name}" is not an array: {error}') from error
+    untyped = isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic)
+    return _adopt_type(name, array, dtype) if untyped and dtype is not None else array
+
+
+def _adopt_type(name: str, numbers: Array, dtype: DType) -> Array:
+    """Python's numbers have no width: they take the model's, if it can hold them."""
+    if numbers.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            array = numbers.astype(dtype)
+        if dtype.kind in "biu":
+            fits = np.array_equal(array, numbers)
+        else:
+            fits = np.array_equal(np.isfinite(array), np.isfinite(numbers))
+        if fits:
+            return array
+    raise InvalidInput(f'the model takes "{name}" as {dtype}, which cannot hold the given values')
+
+
+def _from_dlpack(name: str, value: Any) -> Array:
+    try:
+        return np.from_dlpack(value)
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidInput(
+            f'"{name}" must be a NumPy array or a DLPack tensor in host memory: {error}'
+        ) from error

@@ -1,0 +1,183 @@
+"""Loading a model and running it."""
+
+import json
+import math
+import operator
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _native
+from ._arrays import Array, DType, dtype_of, items_of, tag_buffer, tag_feeds
+from ._errors import InvalidInput, InvalidModel
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """What is known of an input or output before a run.
+
+    Each axis of `shape` is a size, a name such as "batch", or None. `shape` or `dtype` is itself
+    None if the file does not state it.
+    """
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+
+
+def _describe(values: "list[_native.Value]") -> list[ValueInfo]:
+    return [
+        ValueInfo(name, dtype_of(code) if code else None, shape) for name, code, shape in values
+    ]
+
+
+class Session:
+    """A loaded model. Any number of threads may use it at once.
+
+    Args:
+        model: A path, or the bytes of a file that has no external data.
+        backend: "cpu", or "reference": plain loops, slow and simple to trust.
+        device: Which of the backend's devices.
+        precision: Never lowered unasked.
+        threads: The most that one run uses. By default `LAMINA_THREADS`, else every usable core.
+        fuse: If false, each node is a step, and nothing is folded into weights.
+        fallback: If false, a node that the backend lacks is an error rather than a slow step.
+        outputs: The tensors to compute, intermediate ones too. By default the model's outputs.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        *,
+        backend: str = "cpu",
+        device: int = 0,
+        precision: str = "f32",
+        threads: int | None = None,
+        fuse: bool = True,
+        fallback: bool = True,
+        outputs: Iterable[str] | None = None,
+    ) -> None:
+        names = [outputs] if isinstance(outputs, str) else list(outputs or ())
+        options = _native.Options(backend, device, precision, threads, fuse, fallback, names)
+        if isinstance(model, str | os.PathLike):
+            self._native = _native.Session.from_path(_encode_path(model), options)
+        else:
+            self._native = _native.Session.from_bytes(_view_bytes(model), options)
+        self._dtypes = {value.name: value.dtype for value in self.inputs}
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        """What a run must be fed."""
+        return _describe(self._native.inputs())
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        """What a run gives."""
+        return _describe(self._native.outputs())
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's `metadata_props`."""
+        return self._native.metadata()
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """Gives new arrays for the outputs, in the model's order.
+
+        A feed is a NumPy array or a DLPack tensor of the input's type, or Python numbers.
+        """
+        return self._native.run(tag_feeds(feeds, self._dtypes))
+
+    def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> "Runner":
+        """Plans, packs and warms up for these input shapes. A fixed shape may be left out."""
+        items = () if shapes is None else items_of(shapes, "shapes")
+        native = self._native.prepare([(name, _to_shape(name, shape)) for name, shape in items])
+        return Runner(native, self._dtypes)
+
+    def explain(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """The steps that a run on these inputs takes."""
+        return dict(json.loads(self._native.explain(tag_feeds(feeds, self._dtypes))))
+
+    def profile(
+        self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20
+    ) -> dict[str, Any]:
+        """The time of whole runs on these inputs, and of each step."""
+        return dict(json.loads(self._native.profile(tag_feeds(feeds, self._dtypes), warmup, runs)))
+
+
+class Runner:
+    """A model planned for one set of input shapes, from `Session.prepare`.
+
+    It serves one thread at a time.
+    """
+
+    def __init__(self, native: _native.Runner, dtypes: Mapping[str, DType | None]) -> None:
+        self._native = native
+        self._dtypes = dtypes
+        self._sized: list[tuple[str, int, DType, Any]] = [
+            (name, code, dtype_of(code), shape)
+            for name, code, shape in native.outputs()
+            if code and shape is not None and all(isinstance(size, int) for size in shape)
+        ]
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        """The real shapes. Only an axis that depends on data has no size."""
+        return _describe(self._native.outputs())
+
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        out: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> dict[str, Array]:
+        """Gives all outputs, in the model's order.
+
+        Args:
+            feeds: As for `Session.run`, in the prepared shapes.
+            out: Buffers to write outputs into; their results are views of them, and the others
+                are new arrays. A buffer has its output's type and shape. If that shape depends on
+                data, the buffer is contiguous and at least large enough.
+            timeout: Seconds after which the run raises `Cancelled`, before its next step.
+        """
+        buffers = [] if out is None else [tag_buffer(*item) for item in items_of(out, "out")]
+        for name, code, dtype, shape in self._sized:
+            if out is None or name not in out:
+                buffers.append((name, code, np.empty(shape, dtype)))
+        results = self._native.run(tag_feeds(feeds, self._dtypes), buffers, timeout)
+        for name, _, buffer in buffers:
+            shape = results[name]
+            if shape == buffer.shape:
+                results[name] = buffer
+            else:
+                results[name] = buffer.reshape(-1)[: math.prod(shape)].reshape(shape)
+        return results
+
+    def cancel(self) -> None:
+        """From any thread: makes the run in progress raise `Cancelled` before its next step."""
+        self._native.cancel()
+
+
+def _encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidModel("a path cannot hold a null character; pass a file's content as bytes")
+    return encoded
+
+
+def _view_bytes(model: Any) -> memoryview:
+    try:
+        return memoryview(model).cast("B")
+    except TypeError:
+        raise InvalidModel(
+            f"the model must be a path or contiguous bytes, not {type(model).__name__}"
+        ) from None
+
+
+def _to_shape(name: str, shape: Sequence[int]) -> list[int]:
+    try:
+        return [operator.index(size) for size in shape]
+    except TypeError:
+        raise InvalidInput(f'the shape of "{name}" must be whole numbers, not {shape!r}') from None

@@ -1,0 +1,219 @@
+// `lamina._native`: the library's calls, made without the GIL. `lamina/_native.pyi` has its types.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "convert.h"
+
+namespace lamina::python {
+namespace {
+
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// The engine warns while it holds its own locks and not the GIL, and a Python warning can run any
+/// code or raise. So warnings wait here until the call returns.
+class Warnings {
+ public:
+  void add(std::string_view message) {
+    const std::lock_guard lock(mutex_);
+    messages_.emplace_back(message);
+    pending_ = true;
+  }
+
+  void issue() {
+    if (!pending_.exchange(false)) {
+      return;
+    }
+    constexpr int kCallerOfThePackage = 2;
+    for (const std::string& message : take()) {
+      if (PyErr_WarnFormat(PyExc_RuntimeWarning, kCallerOfThePackage, "%s", message.c_str()) != 0) {
+        throw nb::python_error();
+      }
+    }
+  }
+
+ private:
+  std::vector<std::string> take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(messages_, {});
+  }
+
+  std::atomic<bool> pending_ = false;
+  std::mutex mutex_;
+  std::vector<std::string> messages_;
+};
+
+class BoundRunner {
+ public:
+  BoundRunner(Runner runner, std::shared_ptr<Warnings> warnings)
+      : runner_(std::move(runner)), warnings_(std::move(warnings)) {}
+
+  nb::list outputs() const { return to_list(runner_.outputs()); }
+  void cancel() { runner_.cancel(); }
+
+  nb::dict run(const nb::list& feeds, const nb::list& out, std::optional<double> seconds) {
+    const Views inputs(feeds);
+    const Views buffers(out);
+    if (busy_.exchange(true)) {
+      throw Error("another thread is using this runner: prepare one for each thread");
+    }
+    const auto release = [](std::atomic<bool>* busy) { *busy = false; };
+    const std::unique_ptr<std::atomic<bool>, decltype(release)> turn(&busy_, release);
+
+    const std::optional<std::chrono::duration<double>> timeout(seconds);
+    const Named<TensorView>* views =
+        without_gil([&] { return &runner_.run(inputs.get(), buffers.get(), timeout); });
+    warnings_->issue();
+    nb::dict results;
+    for (const auto& [name, view] : *views) {
+      results[to_text(name)] =
+          buffers.get().find(name) != nullptr ? to_tuple(view.shape()) : to_array(view.copy());
+    }
+    return results;
+  }
+
+ private:
+  Runner runner_;
+  std::shared_ptr<Warnings> warnings_;
+  std::atomic<bool> busy_ = false;
+};
+
+class BoundSession {
+ public:
+  static BoundSession from_path(const nb::bytes& path, Options options) {
+    return {std::move(options), std::filesystem::path(path.c_str())};
+  }
+
+  static BoundSession from_bytes(nb::handle content, Options options) {
+    const Buffer buffer(content);
+    return {std::move(options), buffer.data(), buffer.bytes()};
+  }
+
+  nb::list inputs() const { return to_list(session_.inputs()); }
+  nb::list outputs() const { return to_list(session_.outputs()); }
+
+  nb::dict metadata() const {
+    nb::dict result;
+    for (const auto& [key, value] : session_.metadata()) {
+      result[to_text(key)] = to_text(value);
+    }
+    return result;
+  }
+
+  nb::dict run(const nb::list& feeds) const {
+    const Views views(feeds);
+    nb::dict results;
+    for (const auto& [name, tensor] : call([&] { return session_.run(views.get()); })) {
+      results[to_text(name)] = to_array(tensor);
+    }
+    return results;
+  }
+
+  BoundRunner* prepare(const nb::list& shapes) const {
+    Named<Shape> named;
+    for (const nb::handle entry : shapes) {
+      const auto fields = nb::cast<nb::tuple>(entry);
+      Shape shape;
+      if (!nb::try_cast(fields[1], shape)) {
+        throw InvalidInput("the shape of \"" + to_name(fields[0]) + "\" is too large");
+      }
+      named.add(to_name(fields[0]), std::move(shape));
+    }
+    Runner runner = call([&] { return session_.prepare(named); });
+    return std::make_unique<BoundRunner>(std::move(runner), warnings_).release();
+  }
+
+  nb::str explain(const nb::list& feeds) const {
+    const Views views(feeds);
+    return to_text(call([&] { return session_.explain(views.get()); }));
+  }
+
+  nb::str profile(const nb::list& feeds, int warmup, int runs) const {
+    const Views views(feeds);
+    return to_text(call([&] { return session_.profile(views.get(), {warmup, runs}); }));
+  }
+
+ private:
+  template <class... Source>
+  BoundSession(Options options, const Source&... source)
+      : session_(call([&] {
+          options.warn = [warnings = warnings_](std::string_view text) { warnings->add(text); };
+          return Session(source..., options);
+        })) {}
+
+  template <class Work>
+  std::invoke_result_t<Work> call(const Work& work) const {
+    auto result = without_gil(work);
+    warnings_->issue();
+    return result;
+  }
+
+  std::shared_ptr<Warnings> warnings_ = std::make_shared<Warnings>();
+  Session session_;
+};
+
+void construct_options(Options* self, const std::string& backend, int device,
+                       const std::string& precision, std::optional<int> threads, bool fuse,
+                       bool fallback, const nb::list& outputs) {
+  Options options{backend, device, precision, threads, fuse, fallback};
+  for (const nb::handle name : outputs) {
+    options.outputs.push_back(to_name(name));
+  }
+  std::construct_at(self, std::move(options));
+}
+
+nb::list list_devices() {
+  nb::list result;
+  for (const Device& device : without_gil(devices)) {
+    nb::dict entry;
+    entry["backend"] = to_text(device.backend);
+    entry["name"] = to_text(device.name);
+    entry["available"] = device.available;
+    entry["reason"] = to_text(device.reason);
+    result.append(entry);
+  }
+  return result;
+}
+
+void define(nb::module_& module) {
+  using namespace nb::literals;
+  // A session that a daemon thread or a traceback holds at exit is no fault of the user's.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+
+  module.def("version", [] { return to_text(version()); });
+  module.def("devices", list_devices);
+  nb::class_<Options>(module, "Options")
+      .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
+           "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a);
+  nb::class_<BoundRunner>(module, "Runner")
+      .def("outputs", &BoundRunner::outputs)
+      .def("run", &BoundRunner::run, "feeds"_a, "out"_a, "timeout"_a.none())
+      .def("cancel", &BoundRunner::cancel);
+  nb::class_<BoundSession>(module, "Session")
+      .def_static("from_path", &BoundSession::from_path)
+      .def_static("from_bytes", &BoundSession::from_bytes)
+      .def("inputs", &BoundSession::inputs)
+      .def("outputs", &BoundSession::outputs)
+      .def("metadata", &BoundSession::metadata)
+      .def("run", &BoundSession::run)
+      .def("prepare", &BoundSession::prepare, nb::rv_policy::take_ownership)
+      .def("explain", &BoundSession::explain)
+      .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a);
+}
+
+}  // namespace
+}  // namespace lamina::python
+
+NB_MODULE(_native, module) {
+  lamina::python::define(module);
+}
