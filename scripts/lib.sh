@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# What the scripts share. They expect Debian 12, and root or sudo if a package is missing.
+# Sourcing this file moves to the repository's root.
+
+set -euo pipefail
+cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." || exit
+
+# Named, because pip and plain CMake would otherwise each pick another path to the same compiler,
+# and rebuild what the other has built.
+export CXX=${CXX:-g++}
+
+# install_packages PACKAGE...: installs those that are missing.
+install_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  if ((${#missing[@]} == 0)); then
+    return
+  fi
+  echo "Installing ${missing[*]}" >&2
+  if ((EUID != 0)); then
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# install_build_packages [PACKAGE...]: installs what building Lamina needs, and any others named.
+install_build_packages() {
+  install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
+    libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev \
+    libexif-dev "$@"
+}
+
+# make_environment FOLDER REQUIREMENTS...: a virtual environment with what those files pin.
+# It runs pip only when the files have changed.
+make_environment() {
+  local folder=$1
+  shift
+  local installed=$folder/installed-requirements.txt
+  if cat -- "$@" | cmp -s - "$installed"; then
+    return
+  fi
+  echo "Installing $* into $folder" >&2
+  if [[ ! -x $folder/bin/pip ]]; then
+    /usr/bin/python3 -m venv "$folder"
+  fi
+  "$folder/bin/python" -m pip install --quiet "${@/#/--requirement=}" >&2
+  cat -- "$@" >"$installed"
+}
+
+# install_lamina FOLDER [PIP_ARGUMENT...]: builds Lamina in build/release, which all scripts share,
+# and installs it into an environment that has requirements/build.txt.
+install_lamina() {
+  local folder=$1
+  shift
+  echo "Building Lamina" >&2
+  "$folder/bin/python" -m pip install --quiet --no-build-isolation . -Cbuild-dir=build/release \
+    "$@" >&2
+}
+
+# make_bench_environment: sets bench_environment to an environment with PyTorch and the other
+# engines. It takes several gigabytes, so all checkouts share it.
+make_bench_environment() {
+  bench_environment=${XDG_CACHE_HOME:-$HOME/.cache}/lamina/bench-venv
+  make_environment "$bench_environment" requirements/build.txt requirements/bench.txt
+}
