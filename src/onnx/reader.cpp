@@ -1,0 +1,90 @@
+#include "onnx/reader.h"
+
+#include "base/error.h"
+#include "base/os.h"
+#include "onnx/builder.h"
+#include "onnx/diagnosis.h"
+#include "onnx/text.h"
+#include "onnx/wire.h"
+
+namespace lamina::onnx {
+namespace {
+
+/// The version that brought `opset_import`. Earlier models are of opset 1.
+constexpr std::int64_t kFirstVersionWithOpsets = 3;
+
+/// The key of `ir_version`, which every writer puts first.
+constexpr char kFirstByte = 0x08;
+
+[[noreturn]] void refuse(std::string_view bytes, bool is_cut, std::string_view reason) {
+  if (const std::string_view diagnosis = diagnose(bytes); !diagnosis.empty()) {
+    throw InvalidModel(std::string(diagnosis));
+  }
+  if (!bytes.starts_with(kFirstByte)) {
+    throw InvalidModel("this is not an ONNX model; check the path, or export the model to ONNX");
+  }
+  if (is_cut) {
+    fail<InvalidModel>("the model is cut off after {} bytes ({}); download or export it again",
+                       bytes.size(), reason);
+  }
+  fail<InvalidModel>("the model is damaged ({}); download or export it again", reason);
+}
+
+ModelProto parse_whole_model(std::string_view bytes) {
+  ModelProto proto;
+  try {
+    proto = parse_model(bytes);
+  } catch (const WireError& error) {
+    const bool is_cut = error.is_cut(bytes);
+    refuse(bytes, is_cut, is_cut ? "it ends inside a field" : error.what());
+  }
+  // A file that is cut between two fields still parses. The opsets are written after the graph.
+  if (!proto.graph) {
+    refuse(bytes, true, "it has no graph");
+  }
+  if (proto.opsets.empty()) {
+    if (proto.ir_version >= kFirstVersionWithOpsets) {
+      refuse(bytes, true, "it has no opset imports");
+    }
+    proto.opsets[""] = 1;
+  }
+  return proto;
+}
+
+Model read(std::string_view bytes, ExternalData external) {
+  const ModelProto proto = parse_whole_model(bytes);
+  if (proto.graph->outputs.empty()) {
+    throw InvalidModel("the graph has no outputs; export the model again");
+  }
+  Model model{.graph = build_graph(proto, external),
+              .file_nodes = list_nodes(*proto.graph),
+              .ir_version = proto.ir_version,
+              .producer = to_text(proto.producer_name)};
+  if (!model.producer.empty() && !proto.producer_version.empty()) {
+    model.producer += " " + to_text(proto.producer_version);
+  }
+  for (const auto& [domain, version] : proto.opsets) {
+    model.opsets[to_text(domain)] = version;
+  }
+  for (const auto& [key, value] : proto.metadata) {
+    model.metadata[to_text(key)] = to_text(value);
+  }
+  return model;
+}
+
+}  // namespace
+
+Model read_file(const std::filesystem::path& path) {
+  const os::MappedFile file(path);
+  try {
+    return read(file.bytes(), ExternalData(path));
+  } catch (const Error&) {
+    rethrow_with_context(to_text(path.native()));
+  }
+}
+
+Model read_bytes(std::string_view bytes) {
+  return read(bytes, ExternalData());
+}
+
+}  // namespace lamina::onnx

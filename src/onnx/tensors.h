@@ -1,0 +1,28 @@
+// Turning a file's tensors into ones that own their memory.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "lamina/tensor.h"
+#include "onnx/external_data.h"
+#include "onnx/proto.h"
+
+namespace lamina::onnx {
+
+/// The type for a `TensorProto.DataType`, or undefined if Lamina has none.
+DType to_dtype(std::int64_t data_type);
+
+constexpr std::int64_t kStringType = 8;
+
+/// The message for a value of a type that Lamina lacks.
+std::string type_refusal(std::int64_t data_type);
+
+/// Allocates only once the elements are known to be there. Throws `InvalidModel` or `Unsupported`;
+/// the caller puts the tensor's name in front.
+Tensor decode(const TensorProto& proto, ExternalData& external);
+
+/// The dense form, under the same terms.
+Tensor decode(const SparseTensorProto& proto, ExternalData& external);
+
+}  // namespace lamina::onnx

@@ -1,0 +1,62 @@
+// Protocol buffers' wire format, with every wire type and length checked.
+#pragma once
+
+#include <protozero/pbf_reader.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "lamina/error.h"
+
+namespace lamina::onnx {
+
+/// The bytes are not the message that they should be.
+class WireError : public InvalidModel {
+ public:
+  WireError(const std::string& reason, const char* end_reached)
+      : InvalidModel(reason), end_reached_(end_reached) {}
+
+  /// Whether the fault is a field of `message` itself that runs past its end.
+  bool is_cut(std::string_view message) const { return end_reached_ == message.data(); }
+
+ private:
+  const char* end_reached_;
+};
+
+/// Steps through the fields of one message. Everything here throws `WireError` alone.
+class Fields {
+ public:
+  explicit Fields(std::string_view message)
+      : start_(message.data()), reader_(message.data(), message.size()) {}
+
+  /// Moves to the next field, if there is one.
+  bool next();
+
+  std::uint32_t number() const { return reader_.tag(); }
+
+  std::int64_t integer() const;
+  float real() const;
+  /// A string or a nested message.
+  std::string_view bytes() const;
+
+  /// Visits the elements that this field adds to a repeated integer, packed or not.
+  void each_integer(FunctionRef<void(std::int64_t)> visit) const;
+  void append_integers(std::vector<std::int64_t>& list) const;
+
+  /// The elements that this field adds to a repeated float or double, packed or not.
+  std::string_view fixed_elements(std::size_t element_size) const;
+
+ private:
+  void expect(protozero::pbf_wire_type type) const;
+  [[noreturn]] void refuse() const;
+
+  const char* start_;
+  protozero::pbf_reader reader_;
+  std::uint64_t varint_ = 0;
+  std::string_view payload_;
+};
+
+}  // namespace lamina::onnx
