@@ -16,6 +16,7 @@ bool Fields::next() {
     if (!reader_.next()) {
       return false;
     }
+    number_ = reader_.tag();
     if (reader_.wire_type() == WireType::varint) {
       varint_ = reader_.get_uint64();
     } else if (reader_.wire_type() == WireType::length_delimited) {

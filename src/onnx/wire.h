@@ -35,7 +35,7 @@ class Fields {
   /// Moves to the next field, if there is one.
   bool next();
 
-  std::uint32_t number() const { return reader_.tag(); }
+  std::uint32_t number() const { return number_; }
 
   std::int64_t integer() const;
   float real() const;
@@ -55,6 +55,8 @@ class Fields {
 
   const char* start_;
   protozero::pbf_reader reader_;
+  /// A copy, since protozero clears its own in a debug build once the value has been read.
+  std::uint32_t number_ = 0;
   std::uint64_t varint_ = 0;
   std::string_view payload_;
 };
