@@ -30,6 +30,7 @@ install_packages() {
 }
 
 # install_build_packages [PACKAGE...]: installs what building Lamina needs, and any others named.
+# shellcheck disable=SC2120
 install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
     libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev \

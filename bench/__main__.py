@@ -1,0 +1,92 @@
+"""Times Lamina and its peers on the same models, and prints the results as Markdown.
+
+The exit status is 1 if Lamina fails on a model or differs from ONNX Runtime.
+"""
+
+import argparse
+import json
+import os
+import platform
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import asdict
+from pathlib import Path
+
+from bench.engines import ENGINES
+from bench.models import SHAPES
+from bench.race import race
+from bench.table import report
+
+
+def one_of(names: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in names:
+            raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}")
+        return text
+
+    return parse
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above zero")
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument(
+        "models", nargs="*", type=one_of(SHAPES), help=f"default: {' '.join(SHAPES)}"
+    )
+    parser.add_argument(
+        "--engines",
+        type=lambda text: [one_of(ENGINES)(name.strip()) for name in text.split(",")],
+        default=",".join(ENGINES),
+        help="default: %(default)s; ort always runs, since it gives the expected output",
+    )
+    parser.add_argument(
+        "--threads",
+        type=lambda text: [count(number.strip()) for number in text.split(",")],
+        default="1,2",
+        help="default: %(default)s",
+    )
+    parser.add_argument(
+        "--rounds", type=count, default=15, help="turns that each engine takes; default: 15"
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write all figures here")
+    arguments = parser.parse_args()
+    if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
+        parser.error(f"--json: {arguments.json} must name a file in a folder that exists")
+    return arguments
+
+
+def describe_machine() -> str:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    facts = {key.strip(): value.strip() for key, _, value in lines}
+    processor = facts.get("model name", platform.machine())
+    # A virtual machine's processor often has a vague name, which these numbers pin down.
+    if "cpu family" in facts:
+        processor += f" (family {facts['cpu family']}, model {facts['model']})"
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    cores = len(os.sched_getaffinity(0))
+    return f"{processor}, {cores} cores, {system}, Python {platform.python_version()}"
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    races = []
+    for model in dict.fromkeys(arguments.models or SHAPES):
+        for threads in dict.fromkeys(arguments.threads):
+            print(f"Timing {model}, threads={threads}", file=sys.stderr)
+            races.append(race(model, arguments.engines, threads, arguments.rounds))
+
+    machine = describe_machine()
+    print(report(races, machine))
+    if arguments.json:
+        results = {"machine": machine, "races": [asdict(result) for result in races]}
+        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+    return int(any("lamina" in result.failures for result in races))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

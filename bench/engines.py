@@ -1,0 +1,170 @@
+"""How to drive each engine: in f32, on the CPU, through its Python module.
+
+An engine's module is imported only in the process that runs it.
+"""
+
+# The linters run without the other engines.
+# mypy: disable-error-code="import-not-found, import-untyped"
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench.models import Feeds, cached
+
+Run = Callable[[], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What every engine is asked to do."""
+
+    model: Path
+    feeds: Feeds
+    output: str
+    threads: int
+
+
+def keep_onnx(task: Task) -> list[Path]:
+    return [task.model]
+
+
+@dataclass(frozen=True)
+class Engine:
+    title: str
+    package: str
+    module: str
+    # From the files that `convert` gave, to a function that computes the output.
+    load: Callable[[Task, list[Path]], Run]
+    convert: Callable[[Task], list[Path]] = keep_onnx
+
+
+def load_lamina(task: Task, files: list[Path]) -> Run:
+    import lamina
+
+    session = lamina.Session(files[0], threads=task.threads)
+    return lambda: session.run(task.feeds)[task.output]
+
+
+def load_ort(task: Task, files: list[Path]) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = task.threads
+    session = onnxruntime.InferenceSession(files[0], options, providers=["CPUExecutionProvider"])
+    return lambda: session.run([task.output], task.feeds)[0]
+
+
+def load_openvino(task: Task, files: list[Path]) -> Run:
+    import openvino
+
+    core = openvino.Core()
+    settings = {
+        "INFERENCE_NUM_THREADS": task.threads,
+        # The default is bf16 where the processor has it.
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+    }
+    request = core.compile_model(core.read_model(files[0]), "CPU", settings).create_infer_request()
+    return lambda: request.infer(task.feeds, share_inputs=True, share_outputs=True)[0]
+
+
+def converted_path(task: Task, package: str, suffix: str) -> Path:
+    folder = f"{package}-{distribution(package).version}"
+    return task.model.parent / folder / (task.model.stem + suffix)
+
+
+def convert_for_ncnn(task: Task) -> list[Path]:
+    def write(weights: Path) -> None:
+        pnnx = str(distribution("pnnx").locate_file("pnnx/pnnx"))
+        shape = ",".join(map(str, task.feeds["x"].shape))
+        # pnnx leaves many other files beside its input.
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "model.onnx").symlink_to(task.model.absolute())
+            command = [pnnx, "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
+            command += [f"ncnnbin={weights}", f"ncnnparam={weights.with_suffix('.param')}"]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    weights = cached(converted_path(task, "pnnx", ".bin"), write)
+    return [weights.with_suffix(".param"), weights]
+
+
+def load_ncnn(task: Task, files: list[Path]) -> Run:
+    import ncnn
+
+    net = ncnn.Net()
+    net.opt.num_threads = task.threads
+    net.opt.use_vulkan_compute = False
+    net.opt.use_fp16_storage = net.opt.use_fp16_packed = net.opt.use_fp16_arithmetic = False
+    net.opt.use_bf16_storage = net.opt.use_bf16_packed = False
+    if net.load_param(str(files[0])) or net.load_model(str(files[1])):
+        raise RuntimeError("the converted model does not load")
+    image = ncnn.Mat(task.feeds["x"][0]).clone()
+
+    def run() -> ArrayLike:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", image)
+            return np.array(extractor.extract("out0")[1])
+
+    return run
+
+
+def convert_for_mnn(task: Task) -> list[Path]:
+    def write(path: Path) -> None:
+        # The converter itself, because its `mnnconvert` wrapper also uploads a usage log.
+        command = [sys.executable, "-c", "import sys, _tools; _tools.mnnconvert(sys.argv)"]
+        command += ["-f", "ONNX", "--modelFile", str(task.model.absolute())]
+        command += ["--MNNModel", str(path)]
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    return [cached(converted_path(task, "mnn", ".mnn"), write)]
+
+
+def load_mnn(task: Task, files: list[Path]) -> Run:
+    import MNN
+
+    settings = {"precision": "high", "backend": 0, "numThread": task.threads}
+    runtime = MNN.nn.create_runtime_manager((settings,))
+    net = MNN.nn.load_module_from_file(
+        str(files[0]), list(task.feeds), [task.output], runtime_manager=runtime
+    )
+    inputs = [MNN.expr.const(x, list(x.shape), MNN.expr.NCHW) for x in task.feeds.values()]
+
+    def run() -> ArrayLike:
+        # What `read` gives is a view, valid only while `output` lives.
+        output = MNN.expr.convert(net.forward(inputs)[0], MNN.expr.NCHW)
+        return np.array(output.read())
+
+    return run
+
+
+def load_opencv(task: Task, files: list[Path]) -> Run:
+    import cv2
+
+    cv2.setNumThreads(task.threads)
+    net = cv2.dnn.readNetFromONNX(str(files[0]))
+
+    def run() -> ArrayLike:
+        for name, x in task.feeds.items():
+            net.setInput(x, name)
+        return np.asarray(net.forward())
+
+    return run
+
+
+ENGINES = {
+    "lamina": Engine("Lamina", "lamina", "lamina", load_lamina),
+    "ort": Engine("ONNX Runtime", "onnxruntime", "onnxruntime", load_ort),
+    "openvino": Engine("OpenVINO", "openvino", "openvino", load_openvino),
+    "ncnn": Engine("ncnn", "ncnn", "ncnn", load_ncnn, convert_for_ncnn),
+    "mnn": Engine("MNN", "mnn", "MNN", load_mnn, convert_for_mnn),
+    "opencv": Engine("OpenCV", "opencv-python-headless", "cv2", load_opencv),
+}

@@ -1,0 +1,86 @@
+"""Checks each engine's output against ONNX Runtime's, then times the engines in turns."""
+
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from bench.engines import ENGINES, Task
+from bench.models import SHAPES, model_file, noise
+from bench.worker import EngineError, FirstResult, Turn, Worker
+
+# Relative L2 errors. A peer may approximate and still be timed.
+LAMINA_TOLERANCE = 5e-4
+PEER_TOLERANCE = 1e-1
+
+
+@dataclass(frozen=True)
+class Timing:
+    version: str
+    error: float
+    run_ms: float
+    load_ms: float
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Race:
+    """Each engine is in either `timings` or `failures`, which says why it has no time."""
+
+    model: str
+    threads: int
+    timings: dict[str, Timing]
+    failures: dict[str, str]
+
+
+def checked_error(engine: str, got: NDArray[np.float64], want: NDArray[np.float64]) -> float:
+    if got.size != want.size:
+        raise EngineError(f"differs: {got.size} values instead of {want.size}")
+    error = float(np.linalg.norm(got - want) / np.linalg.norm(want))
+    # Written so that a NaN fails.
+    if not error <= (LAMINA_TOLERANCE if engine == "lamina" else PEER_TOLERANCE):
+        raise EngineError(f"differs: relative error {error:.1e}")
+    return error
+
+
+def summarise(first: FirstResult, error: float, turns: list[Turn]) -> Timing:
+    # Noise only ever adds time, so the lower quartile is steadier than the median.
+    run_ms = float(np.percentile([turn.run_ms for turn in turns], 25))
+    return Timing(first.version, error, run_ms, first.load_ms, turns[-1].peak_bytes)
+
+
+def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
+    """ONNX Runtime always takes part, since it gives the expected output."""
+    path = model_file(model)
+    task = Task(path, noise(SHAPES[model]), onnx.load(path).graph.output[0].name, threads)
+    workers: dict[str, Worker] = {}
+    firsts: dict[str, FirstResult] = {}
+    errors: dict[str, float] = {}
+    failures: dict[str, str] = {}
+
+    with ExitStack() as stack:
+        for engine in dict.fromkeys(["ort", *engines]):
+            worker = stack.enter_context(closing(Worker(ENGINES[engine], task)))
+            try:
+                firsts[engine] = worker.first_result()
+                errors[engine] = checked_error(engine, firsts[engine].output, firsts["ort"].output)
+                workers[engine] = worker
+            except EngineError as failure:
+                if engine == "ort":
+                    raise SystemExit(f"{path}: ONNX Runtime {failure}") from None
+                failures[engine] = str(failure)
+
+        # Many short rounds, so that a slow spell of the machine falls on all engines alike.
+        turns: dict[str, list[Turn]] = {engine: [] for engine in workers}
+        for _ in range(rounds):
+            for engine, worker in list(workers.items()):
+                try:
+                    turns[engine].append(worker.turn())
+                except EngineError as failure:
+                    failures[engine] = str(failure)
+                    del workers[engine]
+
+    timings = {name: summarise(firsts[name], errors[name], turns[name]) for name in workers}
+    return Race(model, threads, timings, failures)
