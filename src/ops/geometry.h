@@ -35,6 +35,9 @@ struct Geometry {
   int64_t input_pixels() const { return axes[0].input * axes[1].input * axes[2].input; }
   int64_t output_pixels() const { return axes[0].output * axes[1].output * axes[2].output; }
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+
+  /// The shape of an output with `rank` axes in all.
+  Shape output_shape(int64_t batch, int64_t channels, int64_t rank) const;
 };
 
 enum class AutoPad { none, valid, same_upper, same_lower };
