@@ -20,21 +20,26 @@ using Type = AttributeProto::Type;
 /// Calls and subgraphs within each other. Reading recurses through them.
 constexpr int kMaxNesting = 64;
 
-std::string name_of(const NodeProto& node) {
+std::string node_name(const NodeProto& node) {
   const auto named = std::ranges::find_if_not(node.outputs, &std::string_view::empty);
   return to_text(node.name.empty() && named != node.outputs.end() ? *named : node.name);
 }
 
-std::string type_of(const NodeProto& node) {
+std::string node_type(const NodeProto& node) {
   return node.domain.empty() ? to_text(node.type) : to_text(node.domain) + "." + to_text(node.type);
 }
 
 /// What all the graphs of one model share.
 struct Context {
+  Tensor dense(const SparseTensorProto& proto) {
+    return densify(proto, external, sparse_bytes_left);
+  }
+
   ExternalData& external;
   Functions functions;
   /// Tensors in attributes, by where they are in the file.
   std::unordered_map<const char*, Tensor> tensors;
+  std::int64_t sparse_bytes_left = kMaxDensifiedBytes;
 };
 
 /// What names mean in a graph, or in the body of one call.
@@ -146,9 +151,8 @@ void Builder::refuse_if_used() const {
 Tensor Builder::tensor_of(const AttributeProto& proto) {
   Tensor& tensor = context_.tensors[proto.bytes.data()];
   if (!tensor) {
-    tensor = proto.type == Type::tensor
-                 ? decode(parse_tensor(proto.bytes), context_.external)
-                 : decode(parse_sparse_tensor(proto.bytes), context_.external);
+    tensor = proto.type == Type::tensor ? decode(parse_tensor(proto.bytes), context_.external)
+                                        : context_.dense(parse_sparse_tensor(proto.bytes));
   }
   return tensor;
 }
@@ -257,7 +261,7 @@ void Builder::inline_call(const FunctionProto& function, const Node& call, Scope
 void Builder::add_node(const NodeProto& proto, Scope& scope, const std::vector<int>& origins) {
   Bindings attributes = bind_attributes(proto, scope.attributes);
   context_.functions.charge(proto, attributes, scope.prefix.size());
-  Node node{.name = scope.prefix + name_of(proto), .type = type_of(proto), .origins = origins};
+  Node node{.name = scope.prefix + node_name(proto), .type = node_type(proto), .origins = origins};
   if (proto.type.empty()) {
     fail<InvalidModel>("the node \"{}\" names no operator", node.name);
   }
@@ -309,13 +313,16 @@ Graph Builder::build(const GraphProto& proto, Scope scope) {
   }
   for (const SparseTensorProto& tensor : proto.sparse_initializers) {
     define_constant(required_value(tensor.values.name, scope),
-                    [&] { return decode(tensor, context_.external); });
+                    [&] { return context_.dense(tensor); });
   }
   // The file's names are all taken first, so that none gives way to one that is made up here.
   for (const NodeProto& node : proto.nodes) {
     for (const std::string_view name : node.outputs) {
       value(name, scope);
     }
+  }
+  for (const ValueInfoProto& output : proto.outputs) {
+    graph.outputs.push_back(required_value(output.name, scope));
   }
   for (const ValueInfoProto& info : proto.value_info) {
     if (const auto found = scope.values.find(info.name); found != scope.values.end()) {
@@ -328,14 +335,14 @@ Graph Builder::build(const GraphProto& proto, Scope scope) {
       graph.inputs.push_back(id);
     }
   }
-  for (const ValueInfoProto& output : proto.outputs) {
-    graph.outputs.push_back(required_value(output.name, scope));
-    if (std::ranges::count(graph.inputs, graph.outputs.back()) == 0) {
-      declare_interface(output, graph.outputs.back());
-    }
-  }
   for (int index = 0; index < std::ssize(proto.nodes); ++index) {
     add_node(proto.nodes[index], scope, is_main ? std::vector{index} : std::vector<int>());
+  }
+  for (const ValueInfoProto& output : proto.outputs) {
+    const ValueId id = value(output.name, scope);
+    if (!refusals_.contains(id) && std::ranges::count(graph.inputs, id) == 0) {
+      declare_interface(output, id);
+    }
   }
 
   if (is_main) {
@@ -353,7 +360,7 @@ std::vector<FileNode> list_nodes(const GraphProto& graph) {
   std::vector<FileNode> nodes;
   nodes.reserve(graph.nodes.size());
   for (const NodeProto& node : graph.nodes) {
-    nodes.push_back({name_of(node), type_of(node)});
+    nodes.push_back({node_name(node), node_type(node)});
   }
   return nodes;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <vector>
 
 #include "base/error.h"
 #include "onnx/diagnosis.h"
@@ -12,10 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::size_t number_at(const Entries& entries, std::string_view key, std::size_t otherwise) {
+/// As many as Linux follows.
+constexpr std::size_t kMaxLinks = 40;
+
+/// Zero if there is no such entry.
+std::size_t number_at(const Entries& entries, std::string_view key) {
   const auto found = entries.find(key);
   if (found == entries.end()) {
-    return otherwise;
+    return 0;
   }
   const std::string_view text = found->second;
   std::size_t number = 0;
@@ -27,11 +32,31 @@ std::size_t number_at(const Entries& entries, std::string_view key, std::size_t 
   return number;
 }
 
+/// The model's folder and, if the model is a link, the folder of each step to the file itself.
+std::vector<fs::path> folders_of(const fs::path& model) {
+  std::vector<fs::path> folders;
+  std::error_code error;
+  for (fs::path step = fs::absolute(model, error); !error && folders.size() <= kMaxLinks;) {
+    folders.push_back(fs::canonical(step.parent_path(), error));
+    if (!error) {
+      step = folders.back() / fs::read_symlink(step, error);
+    }
+  }
+  return folders;
+}
+
 /// Both have had their links resolved.
 bool lies_in(const fs::path& file, const fs::path& folder) {
   return !folder.empty() &&
          std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
              folder.end();
+}
+
+/// In a Hugging Face cache, the model and its data are links into CACHE/REPOSITORY/blobs, where
+/// large files are links in turn, into CACHE/blobs.
+bool belongs_to(const fs::path& file, const fs::path& folder) {
+  return lies_in(file, folder) || (folder.filename() == "blobs" &&
+                                   lies_in(file, folder.parent_path().parent_path() / "blobs"));
 }
 
 }  // namespace
@@ -46,34 +71,32 @@ fs::path ExternalData::resolve(std::string_view location) const {
         "beside it",
         to_text(location));
   }
-  std::error_code error;
-  const fs::path folder = fs::absolute(*model_, error).parent_path();
-  const fs::path model_target = fs::canonical(*model_, error);
-  fs::path file = fs::canonical(folder / relative, error);
-  if (error) {
-    // A link to a model finds the data that lies beside the model itself.
-    std::error_code ignored;
-    file = fs::canonical(model_target.parent_path() / relative, ignored);
+  const std::vector<fs::path> folders = folders_of(*model_);
+  for (const fs::path& place : folders) {
+    std::error_code error;
+    const fs::path file = fs::canonical(place / relative, error);
+    if (error) {
+      continue;
+    }
+    if (std::ranges::none_of(folders,
+                             [&](const fs::path& folder) { return belongs_to(file, folder); })) {
+      fail<InvalidModel>(
+          "its external data \"{}\" is a link that leads outside the model's folder; put the file "
+          "itself beside the model",
+          to_text(location));
+    }
+    return file;
   }
-  if (file.empty()) {
-    fail<InvalidModel>(
-        "its external data file \"{}\" is missing ({}); copy it there from where the model came",
-        to_text((folder / relative).native()), error.message());
-  }
-  // In a Hugging Face cache, the model and its data are both links into one folder of blobs.
-  if (!lies_in(file, fs::canonical(folder, error)) && !lies_in(file, model_target.parent_path())) {
-    fail<InvalidModel>(
-        "its external data \"{}\" is a link that leads outside the model's folder; put the file "
-        "itself beside the model",
-        to_text(location));
-  }
-  return file;
+  fail<InvalidModel>(
+      "its external data file \"{}\" is missing; download or copy it into the model's folder",
+      to_text(location));
 }
 
 std::string_view ExternalData::content(std::string_view location) {
-  auto found = files_.find(location);
+  const fs::path key = fs::path(location).lexically_normal();
+  auto found = files_.find(key);
   if (found == files_.end()) {
-    found = files_.try_emplace(location, resolve(location)).first;
+    found = files_.try_emplace(key, resolve(location)).first;
   }
   return found->second.bytes();
 }
@@ -90,8 +113,9 @@ std::string_view ExternalData::find(const Entries& entries, std::size_t size) {
         "load the model by its path",
         to_text(location));
   }
-  const std::size_t offset = number_at(entries, "offset", 0);
-  if (const std::size_t length = number_at(entries, "length", size); length != size) {
+  const std::size_t offset = number_at(entries, "offset");
+  // ONNX Runtime takes a length of zero as none.
+  if (const std::size_t length = number_at(entries, "length"); length != 0 && length != size) {
     fail<InvalidModel>("its type and shape need {} bytes, but its external data has a length of {}",
                        size, length);
   }

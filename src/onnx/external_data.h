@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "base/os.h"
 #include "onnx/proto.h"
@@ -15,7 +16,7 @@ class ExternalData {
  public:
   /// For a model that has no folder: `find` then refuses everything.
   ExternalData() = default;
-  explicit ExternalData(const std::filesystem::path& model) : model_(model) {}
+  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
 
   /// The `size` bytes that a tensor's entries point to, valid while this lives. Each file is mapped
   /// once, and must lie in the model's folder. Throws `InvalidModel`.
@@ -26,7 +27,7 @@ class ExternalData {
   std::string_view content(std::string_view location);
 
   std::optional<std::filesystem::path> model_;
-  std::map<std::string_view, os::MappedFile> files_;
+  std::map<std::filesystem::path, os::MappedFile> files_;
 };
 
 }  // namespace lamina::onnx

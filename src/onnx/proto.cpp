@@ -342,7 +342,7 @@ ModelProto parse_model(std::string_view bytes) {
         break;
       case 7:
         if (model.graph) {
-          throw WireError("it holds two graphs", nullptr);
+          throw WireError("it holds two graphs");
         }
         model.graph = parse_graph(field.bytes());
         break;

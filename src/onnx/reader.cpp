@@ -16,35 +16,34 @@ constexpr std::int64_t kFirstVersionWithOpsets = 3;
 /// The key of `ir_version`, which every writer puts first.
 constexpr char kFirstByte = 0x08;
 
-[[noreturn]] void refuse(std::string_view bytes, bool is_cut, std::string_view reason) {
+/// Throws `fault` if the bytes set out as a model, and else says what they are.
+[[noreturn]] void refuse(std::string_view bytes, const std::string& fault) {
   if (const std::string_view diagnosis = diagnose(bytes); !diagnosis.empty()) {
     throw InvalidModel(std::string(diagnosis));
   }
   if (!bytes.starts_with(kFirstByte)) {
     throw InvalidModel("this is not an ONNX model; check the path, or export the model to ONNX");
   }
-  if (is_cut) {
-    fail<InvalidModel>("the model is cut off after {} bytes ({}); download or export it again",
-                       bytes.size(), reason);
-  }
-  fail<InvalidModel>("the model is damaged ({}); download or export it again", reason);
+  throw InvalidModel(fault);
 }
 
 ModelProto parse_whole_model(std::string_view bytes) {
+  const std::string cut = fmt::format("the file is cut off after {} bytes", bytes.size());
   ModelProto proto;
   try {
     proto = parse_model(bytes);
   } catch (const WireError& error) {
-    const bool is_cut = error.is_cut(bytes);
-    refuse(bytes, is_cut, is_cut ? "it ends inside a field" : error.what());
+    refuse(bytes, error.is_cut(bytes) ? cut + "; download or export it again" : error.what());
   }
   // A file that is cut between two fields still parses. The opsets are written after the graph.
   if (!proto.graph) {
-    refuse(bytes, true, "it has no graph");
+    refuse(bytes, cut +
+                      ", before its graph, or is another kind of protocol buffer, such as "
+                      "TensorFlow's; download it again, or export the model to ONNX");
   }
   if (proto.opsets.empty()) {
     if (proto.ir_version >= kFirstVersionWithOpsets) {
-      refuse(bytes, true, "it has no opset imports");
+      refuse(bytes, cut + ", or was saved without its opset imports; download or export it again");
     }
     proto.opsets[""] = 1;
   }

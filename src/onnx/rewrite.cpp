@@ -101,7 +101,7 @@ ValueId Rewrite::before(const std::string& type, std::vector<ValueId> inputs,
 }
 
 void Rewrite::after(std::size_t output, const std::string& type, ValueId second_input) {
-  if (output >= node.outputs.size()) {
+  if (output >= node.outputs.size() || node.outputs[output] == kNoValue) {
     fail<InvalidModel>("output {} is missing", output);
   }
   const ValueId between = draft_.add_value(node.name + "/" + node.type);

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <span>
+#include <utility>
 
-#include "base/elements.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/shape.h"
@@ -14,40 +13,24 @@
 namespace lamina::onnx {
 namespace {
 
-/// A few bytes can declare a sparse tensor of any size. This is the most that a file could hold
-/// in dense form, since protocol buffers end at 2 GiB.
-constexpr int64_t kMaxDensifiedBytes = int64_t{1} << 31;
-
-/// Indexed by `TensorProto.DataType`. Empty where `DType` has the type.
-constexpr auto kForeignTypes = std::to_array<std::string_view>({"",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "string",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "",
-                                                                "complex64",
-                                                                "complex128",
-                                                                "",
-                                                                "float8e4m3fn",
-                                                                "float8e4m3fnuz",
-                                                                "float8e5m2",
-                                                                "float8e5m2fnuz",
-                                                                "uint4",
-                                                                "int4",
-                                                                "float4e2m1",
-                                                                "float8e8m0",
-                                                                "uint2",
-                                                                "int2",
-                                                                "float6e2m3",
-                                                                "float6e3m2"});
+/// The values of `TensorProto.DataType` that `DType` lacks.
+constexpr auto kForeignTypes = std::to_array<std::pair<int64_t, std::string_view>>({
+    {kStringType, "string"},
+    {14, "complex64"},
+    {15, "complex128"},
+    {17, "float8e4m3fn"},
+    {18, "float8e4m3fnuz"},
+    {19, "float8e5m2"},
+    {20, "float8e5m2fnuz"},
+    {21, "uint4"},
+    {22, "int4"},
+    {23, "float4e2m1"},
+    {24, "float8e8m0"},
+    {25, "uint2"},
+    {26, "int2"},
+    {27, "float6e2m3"},
+    {28, "float6e3m2"},
+});
 
 int64_t checked_count(const Shape& shape) {
   try {
@@ -98,16 +81,20 @@ void each_typed_piece(const TensorProto& proto, DType dtype,
 }  // namespace
 
 DType to_dtype(int64_t data_type) {
-  const bool known = data_type > 0 && data_type < std::ssize(kForeignTypes);
-  return known && kForeignTypes[data_type].empty() ? static_cast<DType>(data_type)
-                                                   : DType::undefined;
+  const auto dtype = static_cast<DType>(data_type);
+  return std::in_range<int>(data_type) && size_of(dtype) > 0 ? dtype : DType::undefined;
 }
 
 std::string type_refusal(int64_t data_type) {
-  const bool known = data_type > 0 && data_type < std::ssize(kForeignTypes);
+  std::string type = fmt::format("number {}", data_type);
+  for (const auto& [number, name] : kForeignTypes) {
+    if (number == data_type) {
+      type = name;
+    }
+  }
   return fmt::format(
       "it has the element type {}, which Lamina does not support; export the model without it",
-      known ? std::string(kForeignTypes[data_type]) : fmt::format("number {}", data_type));
+      type);
 }
 
 Tensor decode(const TensorProto& proto, ExternalData& external) {
@@ -144,14 +131,17 @@ Tensor decode(const TensorProto& proto, ExternalData& external) {
   return tensor;
 }
 
-Tensor decode(const SparseTensorProto& proto, ExternalData& external) {
+Tensor densify(const SparseTensorProto& proto, ExternalData& external, int64_t& bytes_left) {
   const Tensor values = decode(proto.values, external);
   const std::size_t size = size_of(values.dtype());
   const int64_t count = checked_count(proto.dims);
-  if (count * size > kMaxDensifiedBytes) {
-    fail<Unsupported>("it is sparse, and its dense form {} is past the limit of 2 GiB",
-                      to_string(proto.dims));
+  if (count * size > bytes_left) {
+    fail<Unsupported>(
+        "it is sparse, and as {} it takes the model's sparse tensors past {} GiB; "
+        "save it dense, as external data",
+        to_string(proto.dims), kMaxDensifiedBytes >> 30);
   }
+  bytes_left -= count * size;
   const Tensor indices =
       values.size() > 0 ? decode(proto.indices, external) : Tensor(DType::int64, {0});
   // Each value has either one index into the flattened tensor or one for each axis.
@@ -185,14 +175,16 @@ Tensor Tensor::from_proto(const void* bytes, std::size_t size) {
   try {
     const onnx::TensorProto proto = onnx::parse_tensor({static_cast<const char*>(bytes), size});
     if (proto.external) {
-      throw InvalidInput("the tensor's elements are in another file; save it with them inside");
+      throw InvalidInput("its elements are in another file; save it with them inside");
     }
     onnx::ExternalData none;
     return onnx::decode(proto, none);
-  } catch (const InvalidModel& error) {
-    fail<InvalidInput>("this is not an ONNX tensor, or is damaged or cut off: {}", error.what());
-  } catch (const Unsupported& error) {
-    fail<InvalidInput>("cannot read the tensor: {}", error.what());
+  } catch (const onnx::WireError&) {
+    throw InvalidInput("this is not an ONNX tensor (a TensorProto), or it is damaged or cut off");
+  } catch (const DeviceError&) {
+    throw;
+  } catch (const Error& error) {
+    fail<InvalidInput>("cannot read the ONNX tensor: {}", error.what());
   }
 }
 

@@ -22,7 +22,11 @@ std::string type_refusal(std::int64_t data_type);
 /// the caller puts the tensor's name in front.
 Tensor decode(const TensorProto& proto, ExternalData& external);
 
-/// The dense form, under the same terms.
-Tensor decode(const SparseTensorProto& proto, ExternalData& external);
+/// A few bytes can declare a sparse tensor of any size. This is the most that a model could hold
+/// in dense form, since a protocol buffer ends at 2 GiB.
+constexpr std::int64_t kMaxDensifiedBytes = std::int64_t{1} << 31;
+
+/// The dense form, under the same terms. Its size is taken from `bytes_left`.
+Tensor densify(const SparseTensorProto& proto, ExternalData& external, std::int64_t& bytes_left);
 
 }  // namespace lamina::onnx

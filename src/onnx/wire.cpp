@@ -31,7 +31,7 @@ bool Fields::next() {
   } catch (const protozero::end_of_buffer_exception&) {
     throw WireError("a field runs past the end of its message", start_);
   } catch (const protozero::exception&) {
-    throw WireError("a field is malformed", nullptr);
+    throw WireError("a field is malformed");
   }
 }
 
@@ -87,7 +87,7 @@ void Fields::expect(WireType type) const {
 }
 
 void Fields::refuse() const {
-  throw WireError(fmt::format("field {} of a message has the wrong encoding", number()), nullptr);
+  throw WireError(fmt::format("field {} of a message has the wrong encoding", number()));
 }
 
 }  // namespace lamina::onnx

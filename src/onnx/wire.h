@@ -16,14 +16,15 @@ namespace lamina::onnx {
 /// The bytes are not the message that they should be.
 class WireError : public InvalidModel {
  public:
-  WireError(const std::string& reason, const char* end_reached)
-      : InvalidModel(reason), end_reached_(end_reached) {}
+  /// `cut_message` is the start of a message that ends inside one of its own fields.
+  explicit WireError(const std::string& reason, const char* cut_message = nullptr)
+      : InvalidModel("the file is damaged (" + reason + "); download or export it again"),
+        cut_message_(cut_message) {}
 
-  /// Whether the fault is a field of `message` itself that runs past its end.
-  bool is_cut(std::string_view message) const { return end_reached_ == message.data(); }
+  bool is_cut(std::string_view message) const { return cut_message_ == message.data(); }
 
  private:
-  const char* end_reached_;
+  const char* cut_message_;
 };
 
 /// Steps through the fields of one message. Everything here throws `WireError` alone.
