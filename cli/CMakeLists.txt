@@ -1,9 +1,24 @@
 lamina_require(CLI11 CLIUtils/CLI11 v2.1.2)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# These do not build as part of another CMake project, so they come from the system alone.
+find_package(PNG 1.6.31)
+find_package(JPEG)
+find_path(EXIF_INCLUDE_DIR libexif/exif-data.h)
+find_library(EXIF_LIBRARY exif)
+if(NOT (PNG_FOUND AND JPEG_FOUND AND EXIF_INCLUDE_DIR AND EXIF_LIBRARY))
+  message(FATAL_ERROR "The lamina command needs libpng, libjpeg and libexif (on Debian: "
+    "libpng-dev libjpeg-dev libexif-dev). Install them, or leave it out with -DLAMINA_CLI=OFF.")
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lamina_command ${sources})
 set_target_properties(lamina_command PROPERTIES OUTPUT_NAME lamina)
-target_link_libraries(lamina_command PRIVATE lamina lamina_flags CLI11::CLI11 fmt::fmt)
+target_include_directories(lamina_command PRIVATE .)
+target_include_directories(lamina_command SYSTEM PRIVATE ${EXIF_INCLUDE_DIR})
+target_link_libraries(lamina_command PRIVATE lamina lamina_flags
+  CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG ${EXIF_LIBRARY})
+# They run once, and their libraries' templates are slow to optimise.
+set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 if(SKBUILD)
   install(TARGETS lamina_command RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT lamina)

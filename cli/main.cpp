@@ -1,9 +1,237 @@
+// The `lamina` command: its flags and its exit statuses.
 #include <CLI/CLI.hpp>
+#include <algorithm>
+#include <csignal>
+#include <limits>
 
-#include "lamina/lamina.h"
+#include "commands.h"
+#include "messages.h"
+#include "text.h"
 
-int main(int argc, char** argv) {
-  CLI::App app("Runs ONNX models.", "lamina");
-  app.set_version_flag("--version", "lamina " + std::string(lamina::version()));
-  CLI11_PARSE(app, argc, argv);
+namespace lamina::cli {
+namespace {
+
+constexpr int kDone = 0;
+constexpr int kBadRequest = 2;
+constexpr int kUnsupported = 3;
+
+/// The flags listed under one heading of a command's help.
+class Flags {
+ public:
+  Flags(CLI::App& command, std::string heading) : command_(command), heading_(std::move(heading)) {}
+
+  /// A flag with one value, which `take` receives.
+  CLI::Option* value(const std::string& name, const std::string& form, const std::string& help,
+                     const std::function<void(const std::string&)>& take) {
+    return command_.add_option_function(name, take, help)->type_name(form)->group(heading_);
+  }
+
+  CLI::Option* text(const std::string& name, const std::string& form, const std::string& help,
+                    std::string& target) {
+    return value(name, form, help, [&target](const std::string& text) { target = text; });
+  }
+
+  /// A whole number, always read as decimal.
+  template <class T>
+  CLI::Option* count(const std::string& name, const std::string& help, int least, T& target) {
+    return value(name, "N", help, [name, least, &target](const std::string& text) {
+      constexpr int kMost = std::numeric_limits<int>::max();
+      const Shape numbers = parse_sizes(text).value_or(Shape());
+      if (numbers.size() != 1 || numbers[0] < least || numbers[0] > kMost) {
+        refuse("{} takes a whole number from {} to {}, not \"{}\"", name, least, kMost, text);
+      }
+      target = static_cast<int>(numbers[0]);
+    });
+  }
+
+  /// One of a few words; `take` receives the word.
+  void choice(const std::string& name, const std::vector<std::string>& words,
+              const std::string& help, const std::function<void(const std::string&)>& take) {
+    value(name, join(words, "|"), help, [=](const std::string& text) {
+      const std::string word = lower_case(text) == "gray" ? "grey" : lower_case(text);
+      if (std::ranges::count(words, word) == 0) {
+        refuse("{} takes {}, not \"{}\"", name, join(words, " or "), text);
+      }
+      take(word);
+    });
+  }
+
+  /// It may be repeated, or given several values.
+  void list(const std::string& name, const std::string& form, const std::string& help,
+            std::vector<std::string>& target) {
+    command_.add_option(name, target, help)->type_name(form)->group(heading_);
+  }
+
+  void toggle(const std::string& name, const std::string& help, const std::function<void()>& take) {
+    command_.add_flag_callback(name, take, help)->group(heading_);
+  }
+
+ private:
+  CLI::App& command_;
+  std::string heading_;
+};
+
+Shape picture_size(std::string_view flag, const std::string& text) {
+  Shape sizes = parse_sizes(text).value_or(Shape());
+  if (sizes.empty() || sizes.size() > 2 || std::ranges::min(sizes) < 1) {
+    refuse("{} takes a size such as 224 or 480x640, not \"{}\"", flag, text);
+  }
+  return sizes;
+}
+
+std::vector<double> channel_values(std::string_view flag, const std::string& text) {
+  std::vector<double> values = parse_numbers(text).value_or(std::vector<double>());
+  if (values.size() != 1 && values.size() != 3) {
+    refuse("{} takes one number or three, such as 0.5 or 0.4,0.5,0.6, not \"{}\"", flag, text);
+  }
+  if (flag == "--std" && std::ranges::min(values) <= 0) {
+    refuse("--std must be above zero, not \"{}\"", text);
+  }
+  if (std::ranges::max(values) > 1) {
+    remark("warning: {} is on the scale 0..1; divide values on the scale 0..255 by 255", flag);
+  }
+  return values;
+}
+
+void add_session_flags(CLI::App& command, Options& options) {
+  Flags flags(command, "Session");
+  flags.text("--backend", "NAME", "cpu (the default) or reference", options.backend);
+  flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
+  flags.text("--precision", "NAME", "The arithmetic to use (f32)", options.precision);
+  flags.count("--threads", "The most to use (LAMINA_THREADS, else all cores)", 1, options.threads);
+  flags.toggle("--no-fuse", "Make one step of each node", [&] { options.fuse = false; });
+  flags.toggle("--no-fallback", "Fail on a node that the backend lacks",
+               [&] { options.fallback = false; });
+  flags.list("--outputs", "NAME", "Compute these tensors, intermediate ones too", options.outputs);
+}
+
+void add_picture_flags(CLI::App& command, PictureOptions& options) {
+  using Text = const std::string&;
+  Flags flags(command, "Pictures");
+  flags.value("--resize", "N|HxW", "Scale the shorter side to N, or stretch to a size",
+              [&](Text text) { options.resize = picture_size("--resize", text); });
+  flags.choice("--filter", {"bilinear", "bicubic"}, "For --resize (bilinear)", [&](Text word) {
+    options.filter = word == "bicubic" ? Filter::bicubic : Filter::bilinear;
+  });
+  flags.value("--crop", "N|HxW", "Then keep the centre",
+              [&](Text text) { options.crop = picture_size("--crop", text); });
+  flags.choice("--channels", {"rgb", "bgr", "grey"}, "The model's channels", [&](Text word) {
+    options.channels = word == "rgb"   ? Channels::rgb
+                       : word == "bgr" ? Channels::bgr
+                                       : Channels::grey;
+  });
+  flags.value("--mean", "M|M,M,M", "Subtract this, on the scale 0..1",
+              [&](Text text) { options.mean = channel_values("--mean", text); });
+  flags.value("--std", "S|S,S,S", "Then divide by this",
+              [&](Text text) { options.deviation = channel_values("--std", text); });
+  flags.choice("--range", {"1", "255"}, "White in the model's floats, in and out (1)",
+               [&](Text word) { options.range = std::stoi(word); });
+}
+
+void add_input_flags(CLI::App& command, Request& request, Missing missing) {
+  Flags flags(command, "Inputs");
+  flags.list("-i,--input", "[NAME=]FILE", "A .npy, .pb, PNG or JPEG file", request.inputs.files);
+  flags.list("--shape", "[NAME=]1x3x224x224", "An input's shape", request.inputs.shapes);
+  if (missing == Missing::random) {
+    flags.count("--seed", "For the random values of inputs with no file (0)", 0,
+                request.inputs.seed);
+  }
+  add_picture_flags(command, request.picture);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help,
+                      Request& request, void (*action)(const Request&)) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.callback([&request, action] { action(request); });
+  Flags(command, "Options").toggle("--json", "Print JSON", [&] { request.style = Style::json; });
+  return command;
+}
+
+void add_model(CLI::App& command, Request& request) {
+  command.add_option("MODEL", request.model, "An ONNX file")->type_name("")->required();
+  add_session_flags(command, request.session);
+}
+
+void add_run(CLI::App& app, Request& request) {
+  CLI::App& command = add_command(app, "run", "Run a model on files", request, run);
+  Flags flags(command, "Options");
+  flags.value("-o,--output", "PATH", "A .npy, .png or .jpg file, or a folder for NAME.npy files",
+              [&](const std::string& path) { request.output = path; });
+  CLI::Option* labels = flags.value("--labels", "FILE", "Print the top classes, named in this file",
+                                    [&](const std::string& path) { request.labels = path; });
+  flags.count("--top", "How many classes (5)", 1, request.top)->needs(labels);
+  add_input_flags(command, request, Missing::refused);
+  add_model(command, request);
+}
+
+void add_bench(CLI::App& app, Request& request) {
+  CLI::App& command = add_command(app, "bench", "Time a model", request, bench);
+  Flags flags(command, "Options");
+  flags.count("--warmup", fmt::format("Runs that are not timed ({})", request.profile.warmup), 0,
+              request.profile.warmup);
+  flags.count("--runs", fmt::format("Runs that are timed ({})", request.profile.runs), 1,
+              request.profile.runs);
+  flags.toggle("--steps", "Show the time of each step", [&] { request.steps = true; });
+  add_input_flags(command, request, Missing::random);
+  add_model(command, request);
+}
+
+void add_explain(CLI::App& app, Request& request) {
+  CLI::App& command = add_command(app, "explain", "List the steps of a run", request, explain);
+  add_input_flags(command, request, Missing::random);
+  add_model(command, request);
+}
+
+int execute(int count, char** arguments) {
+  Request request;
+  CLI::App app("Lamina runs ONNX models.", "lamina");
+  app.set_version_flag("--version", fmt::format("lamina {}", version()), "Print the version");
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(36);
+  add_run(app, request);
+  add_model(add_command(app, "info", "Describe a model", request, info), request);
+  add_explain(app, request);
+  add_bench(app, request);
+  add_command(app, "devices", "List what models can run on", request,
+              [](const Request& parsed) { report_devices(devices(), parsed.style); });
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    refuse("{} (see --help)", error.what());
+  }
+  if (app.get_subcommands().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadRequest;
+  }
+  if (std::fflush(stdout) != 0) {
+    refuse("cannot write the result: {}", std::generic_category().message(errno));
+  }
+  return kDone;
+}
+
+int fail(int status, const char* message) {
+  std::fprintf(stderr, "lamina: error: %s\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace lamina::cli
+
+int main(int count, char** arguments) {
+  using namespace lamina::cli;
+  // A write beyond the limit on a file's size then fails like any other, and is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return execute(count, arguments);
+  } catch (const lamina::Unsupported& error) {
+    return fail(kUnsupported, error.what());
+  } catch (const lamina::DeviceError& error) {
+    return fail(kUnsupported, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(kUnsupported, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(kBadRequest, error.what());
+  }
 }

@@ -1,0 +1,34 @@
+// What the commands that take a model do. They fail by throwing `lamina::Error`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "inputs.h"
+#include "lamina/session.h"
+#include "report.h"
+
+namespace lamina::cli {
+
+/// All that the command line can say. Each command reads the part that it has flags for.
+struct Request {
+  std::string model;
+  Options session;
+  InputOptions inputs;
+  PictureOptions picture;
+  Style style = Style::text;
+
+  std::optional<std::string> output;
+  std::optional<std::string> labels;
+  int top = 5;
+
+  ProfileOptions profile;
+  bool steps = false;
+};
+
+void run(const Request& request);
+void info(const Request& request);
+void explain(const Request& request);
+void bench(const Request& request);
+
+}  // namespace lamina::cli

@@ -1,0 +1,203 @@
+#include "inputs.h"
+
+#include <map>
+#include <random>
+
+#include "elements.h"
+#include "files.h"
+#include "messages.h"
+#include "npy.h"
+#include "picture/codecs.h"
+#include "text.h"
+
+namespace lamina::cli {
+namespace {
+
+/// Names and paths may both hold '=', so a name counts only if the model has it. The longest wins.
+const ValueInfo* named_input(const std::string& argument, const std::vector<ValueInfo>& inputs) {
+  const ValueInfo* found = nullptr;
+  for (const ValueInfo& input : inputs) {
+    if (argument.starts_with(input.name + "=") &&
+        (found == nullptr || input.name.size() > found->name.size())) {
+      found = &input;
+    }
+  }
+  return found;
+}
+
+/// Matches each `[NAME=]VALUE` to an input. `is_value` tells whether text can be a value.
+Named<std::string> assign(std::string_view flag, const std::vector<std::string>& arguments,
+                          const std::vector<ValueInfo>& inputs,
+                          bool (*is_value)(const std::string&)) {
+  Named<std::string> assigned;
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : arguments) {
+    const ValueInfo* input = named_input(argument, inputs);
+    const std::string value = input != nullptr ? argument.substr(input->name.size() + 1) : "";
+    const std::size_t equals = argument.find('=');
+    if (input != nullptr && (is_value(value) || !is_value(argument))) {
+      if (assigned.find(input->name) != nullptr) {
+        refuse("{} names the input \"{}\" twice", flag, input->name);
+      }
+      assigned.add(input->name, value);
+    } else if (equals != std::string::npos && !is_value(argument) &&
+               is_value(argument.substr(equals + 1))) {
+      refuse("{} {}: the model has no input \"{}\"; it has {}", flag, argument,
+             argument.substr(0, equals), names_of(inputs));
+    } else {
+      unnamed.push_back(argument);
+    }
+  }
+  auto next = unnamed.begin();
+  for (const ValueInfo& input : inputs) {
+    if (next != unnamed.end() && assigned.find(input.name) == nullptr) {
+      assigned.add(input.name, *next++);
+    }
+  }
+  if (next != unnamed.end()) {
+    refuse("{} {}: no input is left for it; the model has {}", flag, *next, names_of(inputs));
+  }
+  return assigned;
+}
+
+Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs) {
+  const auto is_shape = [](const std::string& text) { return parse_sizes(text).has_value(); };
+  Named<Shape> shapes;
+  for (const auto& [name, text] : assign("--shape", options.shapes, inputs, is_shape)) {
+    if (!is_shape(text)) {
+      refuse("--shape: \"{}\" is not a shape; write it like {}=1x3x224x224", text, name);
+    }
+    shapes.add(name, *parse_sizes(text));
+  }
+  return shapes;
+}
+
+/// A `TensorProto` has no signature, so it is what remains when no other format matches.
+Tensor decode_array(std::string_view bytes) {
+  if (bytes.empty()) {
+    refuse("the file is empty");
+  }
+  if (bytes.starts_with("PK\3\4")) {
+    refuse("it is a zip archive, such as .npz or .pt; save the one array with numpy.save");
+  }
+  if (is_npy(bytes)) {
+    return decode_npy(bytes);
+  }
+  try {
+    return Tensor::from_proto(bytes.data(), bytes.size());
+  } catch (const InvalidInput& error) {
+    refuse("it is not .npy, PNG or JPEG, so it was read as .pb: {}", error.what());
+  }
+}
+
+Tensor load_file(const std::string& path, const ValueInfo& input, const PictureOptions& options) {
+  const std::string bytes = read_file(path);
+  return about_file(path, [&] {
+    if (is_png(bytes) || is_jpeg(bytes)) {
+      return to_tensor(is_png(bytes) ? decode_png(bytes) : decode_jpeg(bytes), input, options);
+    }
+    Tensor tensor = decode_array(bytes);
+    if (options.normalises() || !options.resize.empty() || !options.crop.empty()) {
+      remark("warning: \"{}\" is not a picture, so it is not resized, cropped or normalised", path);
+    }
+    if (const DType stored = tensor.dtype(); stored != input.dtype) {
+      tensor = convert(tensor, input.dtype);
+      remark("converted \"{}\" from {} to {}", path, name_of(stored), name_of(input.dtype));
+    }
+    return tensor;
+  });
+}
+
+/// The sizes that the known shapes give to named axes, so that a mask follows its tokens.
+std::map<std::string, std::int64_t> named_sizes(const std::vector<ValueInfo>& inputs,
+                                                const Named<Shape>& shapes) {
+  std::map<std::string, std::int64_t> sizes;
+  for (const ValueInfo& input : inputs) {
+    const Shape* shape = shapes.find(input.name);
+    if (shape != nullptr && input.shape && input.shape->size() == shape->size()) {
+      for (std::size_t axis = 0; axis < shape->size(); ++axis) {
+        sizes.emplace((*input.shape)[axis].name, (*shape)[axis]);
+      }
+    }
+  }
+  sizes.erase("");
+  return sizes;
+}
+
+Shape default_shape(const ValueInfo& input, const std::map<std::string, std::int64_t>& sizes) {
+  Shape shape;
+  std::vector<std::string> pattern;
+  for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>())) {
+    std::optional<std::int64_t> size = axis.size;
+    if (!size && sizes.contains(axis.name)) {
+      size = sizes.at(axis.name);
+    } else if (!size && pattern.empty()) {
+      size = 1;
+    }
+    if (size) {
+      shape.push_back(*size);
+    }
+    pattern.push_back(size ? std::to_string(*size) : "SIZE");
+  }
+  if (!input.shape || shape.size() < pattern.size()) {
+    refuse("the model leaves the size of {} open; give it with --shape {}={}, or a file with -i",
+           describe(input), input.name, input.shape ? join(pattern, "x") : "SIZExSIZE...");
+  }
+  return shape;
+}
+
+/// Integers are 0 or 1, which suit an index, a token and a mask alike. Bytes are likely pixels.
+Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& generator) {
+  const Tensor tensor(dtype, shape);
+  std::normal_distribution<double> normal;
+  const std::uint64_t choices = dtype == DType::uint8 ? 256 : 2;
+  for (std::int64_t index = 0; index < tensor.size(); ++index) {
+    set_element(tensor, index, is_floating(dtype) ? normal(generator) : generator() % choices);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Named<Tensor> load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
+                          const PictureOptions& picture_options, Missing missing) {
+  const Named<std::string> paths =
+      assign("-i", options.files, inputs, [](const std::string& text) { return is_present(text); });
+  Named<Shape> shapes = given_shapes(options, inputs);
+  Named<Tensor> tensors;
+  for (const ValueInfo& input : inputs) {
+    if (const std::string* path = paths.find(input.name)) {
+      tensors.add(input.name, load_file(*path, input, picture_options));
+      const Shape& shape = tensors.at(input.name).shape();
+      if (shapes.find(input.name) == nullptr) {
+        shapes.add(input.name, shape);
+      } else if (shapes.at(input.name) != shape) {
+        refuse("\"{}\" has the shape {}, but --shape says {}", *path, describe(shape),
+               describe(shapes.at(input.name)));
+      }
+    } else if (missing == Missing::refused) {
+      refuse("the input {} needs a file: add -i {}=FILE", describe(input), input.name);
+    }
+  }
+
+  const std::map<std::string, std::int64_t> sizes = named_sizes(inputs, shapes);
+  std::mt19937_64 generator(options.seed);
+  for (const ValueInfo& input : inputs) {
+    if (tensors.find(input.name) == nullptr) {
+      const Shape* given = shapes.find(input.name);
+      const Shape shape = given != nullptr ? *given : default_shape(input, sizes);
+      tensors.add(input.name, random_tensor(input.dtype, shape, generator));
+    }
+  }
+  return tensors;
+}
+
+Feeds feeds_of(const Named<Tensor>& tensors) {
+  Feeds feeds;
+  for (const auto& [name, tensor] : tensors) {
+    feeds.add(name, tensor);
+  }
+  return feeds;
+}
+
+}  // namespace lamina::cli

@@ -1,0 +1,30 @@
+// A model's inputs, from the files and shapes on the command line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lamina/session.h"
+#include "picture/tensors.h"
+
+namespace lamina::cli {
+
+struct InputOptions {
+  /// Each is `[NAME=]FILE`. Those without a name go to the other inputs, in the model's order.
+  std::vector<std::string> files;
+  /// Each is `[NAME=]1x3x224x224`, matched to inputs in the same way.
+  std::vector<std::string> shapes;
+  std::uint64_t seed = 0;
+};
+
+/// What becomes of an input that has no file.
+enum class Missing { refused, random };
+
+Named<Tensor> load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
+                          const PictureOptions& picture_options, Missing missing);
+
+/// Valid for as long as the tensors are.
+Feeds feeds_of(const Named<Tensor>& tensors);
+
+}  // namespace lamina::cli
