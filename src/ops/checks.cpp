@@ -53,6 +53,12 @@ void expect_number(const Fact& fact) {
   }
 }
 
+void expect_integers(const Fact& fact) {
+  if (is_floating(fact.dtype) || fact.dtype == DType::boolean) {
+    refuse_type(fact, "integers");
+  }
+}
+
 void expect_indices(const Fact& fact) {
   if (fact.dtype != DType::int32 && fact.dtype != DType::int64) {
     refuse_type(fact, "int32 or int64");

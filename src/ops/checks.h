@@ -25,6 +25,7 @@ std::size_t choice(const Attributes& attributes, std::string_view name,
 void expect_floating(const Fact& fact);
 /// Anything but bool.
 void expect_number(const Fact& fact);
+void expect_integers(const Fact& fact);
 /// An int32 or int64.
 void expect_indices(const Fact& fact);
 void expect_type(const Fact& fact, DType dtype);

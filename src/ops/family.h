@@ -47,18 +47,24 @@ OperatorPointer factory(const Node& node) {
 
 Family cast_operators();
 Family conv_operators();
+Family einsum_operators();
 Family elementwise_operators();
 Family gather_operators();
 Family generator_operators();
+Family grid_sample_operators();
+Family logic_operators();
+Family math_operators();
 Family matmul_operators();
 Family normalization_operators();
 Family pad_operators();
 Family pool_operators();
+Family ranking_operators();
 Family rearrange_operators();
 Family reduce_operators();
 Family reshape_operators();
 Family resize_operators();
 Family softmax_operators();
+Family triangular_operators();
 Family view_operators();
 
 }  // namespace lamina

@@ -139,7 +139,29 @@ class Gather final : public Operator {
   Addressing addressing_;
 };
 
-enum class Reduction { none, add, multiply, maximum, minimum };
+enum class Reduction { none, add, multiply, maximum, minimum, mean };
+
+template <class Math, class Number>
+Number combine(const Math& math, Reduction reduction, Number a, Number b) {
+  switch (reduction) {
+    case Reduction::multiply:
+      return math.multiply(a, b);
+    case Reduction::maximum:
+      return math.maximum(a, b);
+    case Reduction::minimum:
+      return math.minimum(a, b);
+    default:
+      return math.add(a, b);
+  }
+}
+
+double mean(Reals /*reals*/, double sum, int64_t count) {
+  return sum / static_cast<double>(count);
+}
+
+int64_t mean(const Integers& integers, int64_t sum, int64_t count) {
+  return integers.divide_down(sum, count);
+}
 
 void scatter(const Places& places, Reduction reduction, const Tensor& updates, const Tensor& y) {
   const int64_t length = places.length;
@@ -153,12 +175,14 @@ void scatter(const Places& places, Reduction reduction, const Tensor& updates, c
     using Number = typename Math::Number;
     const std::vector<Number> news = elements_of<Number>(updates);
     std::vector<Number> values = elements_of<Number>(y);
+    std::vector<int64_t> counts(values.size(), 1);
     for (int64_t i = 0; i < std::ssize(news); ++i) {
-      Number& value = values[places.offsets[i / length] + i % length];
-      value = reduction == Reduction::add        ? math.add(value, news[i])
-              : reduction == Reduction::multiply ? math.multiply(value, news[i])
-              : reduction == Reduction::maximum  ? math.maximum(value, news[i])
-                                                 : math.minimum(value, news[i]);
+      const int64_t place = places.offsets[i / length] + i % length;
+      values[place] = combine(math, reduction, values[place], news[i]);
+      ++counts[place];
+    }
+    for (std::size_t i = 0; reduction == Reduction::mean && i < values.size(); ++i) {
+      values[i] = mean(math, values[i], counts[i]);
     }
     store(values, y);
   });
@@ -171,7 +195,7 @@ class Scatter final : public Operator {
   explicit Scatter(const Node& node)
       : addressing_(node),
         reduction_(static_cast<Reduction>(
-            choice(node.attributes, "reduction", {"none", "add", "mul", "max", "min"}))) {}
+            choice(node.attributes, "reduction", {"none", "add", "mul", "max", "min", "mean"}))) {}
 
   std::vector<TensorType> infer(const Arguments& inputs) const override {
     expect_indices(inputs[1]);

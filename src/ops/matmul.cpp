@@ -136,8 +136,11 @@ std::vector<TensorType> Gemm::infer(const Arguments& inputs) const {
   const Fact& b = inputs[1];
   expect_number(a);
   expect_same_types(inputs);
-  expect_rank(a, 2);
+  expect_least_rank(a, 1);
   expect_rank(b, 2);
+  if (a.rank() != 2) {
+    fail<Unsupported>("{} is not a matrix; use MatMul for other ranks", a.label());
+  }
   expect_depth(a, a.shape[transpose_a ? 0 : 1], b, b.shape[transpose_b ? 1 : 0]);
   const Shape shape = {a.shape[transpose_a ? 1 : 0], b.shape[transpose_b ? 0 : 1]};
   if (inputs.has(2)) {

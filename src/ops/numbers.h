@@ -70,6 +70,12 @@ class Integers {
     return b == -1 ? subtract(0, a) : a / b;
   }
 
+  /// Rounds towards minus infinity.
+  int64_t divide_down(int64_t a, int64_t b) const {
+    const int64_t quotient = divide(a, b);
+    return multiply(quotient, b) != a && less(a, 0) != less(b, 0) ? quotient - 1 : quotient;
+  }
+
  private:
   static std::uint64_t bits(int64_t a) { return static_cast<std::uint64_t>(a); }
 

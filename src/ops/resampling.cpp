@@ -63,15 +63,8 @@ double filter_scale(const Resize& resize, const ResizedAxis& axis) {
 }
 
 double filter(const Resize& resize, double distance) {
-  const double x = std::abs(distance);
-  if (resize.mode == Mode::linear) {
-    return std::max(1 - x, 0.0);
-  }
-  const double a = resize.cubic_coefficient;
-  if (x <= 1) {
-    return ((a + 2) * x - (a + 3)) * x * x + 1;
-  }
-  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+  return resize.mode == Mode::linear ? linear_filter(distance)
+                                     : cubic_filter(distance, resize.cubic_coefficient);
 }
 
 void append_taps(const Resize& resize, const ResizedAxis& axis, double position,
@@ -96,6 +89,18 @@ void append_taps(const Resize& resize, const ResizedAxis& axis, double position,
 double at_scale_precision(double value) {
   // Beyond this, a float32 cannot tell a half from a whole.
   return std::abs(value) < 0x1p22 ? static_cast<float>(value) : value;
+}
+
+double linear_filter(double distance) {
+  return std::max(1 - std::abs(distance), 0.0);
+}
+
+double cubic_filter(double distance, double a) {
+  const double x = std::abs(distance);
+  if (x <= 1) {
+    return ((a + 2) * x - (a + 3)) * x * x + 1;
+  }
+  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
 }
 
 int64_t tap_count(const Resize& resize, const ResizedAxis& axis) {

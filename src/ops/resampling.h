@@ -24,6 +24,12 @@ struct ResizedAxis {
 /// is 7 and not just below it.
 double at_scale_precision(double value);
 
+/// The weight of a cell at that distance from a position.
+double linear_filter(double distance);
+
+/// The same by Keys's cubic convolution, with his coefficient a.
+double cubic_filter(double distance, double a);
+
 int64_t tap_count(const Resize& resize, const ResizedAxis& axis);
 
 Resampling resampling_of(const Resize& resize, const ResizedAxis& axis);

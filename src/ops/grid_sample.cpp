@@ -1,0 +1,140 @@
+// GridSample: reading an image at positions that a tensor holds.
+#include <cmath>
+
+#include "ops/checks.h"
+#include "ops/family.h"
+#include "ops/pad.h"
+#include "ops/resampling.h"
+
+namespace lamina {
+namespace {
+
+/// Inputs: data [N, C, spatial...], grid [N, output's spatial..., one coordinate for each axis].
+/// Coordinates run from -1 to 1, and the first is that of the last axis.
+class GridSample final : public Operator {
+ public:
+  explicit GridSample(const Node& node)
+      : mode_(static_cast<Mode>(choice(node.attributes, "mode", {"linear", "nearest", "cubic"}))),
+        padding_(static_cast<Padding>(
+            choice(node.attributes, "padding_mode", {"zeros", "border", "reflection"}))),
+        align_corners_(flag(node.attributes, "align_corners")) {}
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    const Fact& x = inputs[0];
+    const Fact& grid = inputs[1];
+    expect_floating(grid);
+    expect_least_rank(x, 3);
+    if (!is_floating(x.dtype) || x.rank() > 5) {
+      throw Unsupported("Lamina samples floating-point data with one to three spatial axes");
+    }
+    if (grid.rank() != x.rank() || grid.shape[0] != x.shape[0] ||
+        grid.shape.back() != x.rank() - 2) {
+      fail<InvalidInput>("the grid {} must have the rank and batch of {}, and end in {}",
+                         grid.label(), x.label(), x.rank() - 2);
+    }
+    Shape shape = {x.shape[0], x.shape[1]};
+    shape.insert(shape.end(), grid.shape.begin() + 1, grid.shape.end() - 1);
+    check_shape(shape);
+    if (x.size() == 0 && element_count(shape) > 0) {
+      fail<InvalidInput>("{} has nothing to sample", x.label());
+    }
+    return one_output(x.dtype, std::move(shape));
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const Sizes image = Sizes(inputs[0].shape).subspan(2);
+    const int64_t channels = inputs[0].shape[1];
+    const int64_t input_pixels = element_count(image);
+    const int64_t output_pixels = element_count(Sizes(outputs[0].shape).subspan(2));
+    const std::vector<double> x = to_doubles(inputs[0].value);
+    const std::vector<double> grid = to_doubles(inputs[1].value);
+
+    std::vector<double> y(outputs[0].size());
+    std::vector<Tap> taps;
+    for (int64_t point = 0; point < inputs[0].shape[0] * output_pixels; ++point) {
+      find_taps(std::span(grid).subspan(point * image.size(), image.size()), image, taps);
+      for (int64_t c = 0; c < channels; ++c) {
+        const int64_t map = point / output_pixels * channels + c;
+        for (const Tap& tap : taps) {
+          y[map * output_pixels + point % output_pixels] +=
+              tap.weight * x[map * input_pixels + tap.pixel];
+        }
+      }
+    }
+    store(y, outputs[0].value);
+  }
+
+  double flops(const Arguments& inputs, const Arguments& outputs) const override {
+    const double taps = std::pow(taps_on_axis(), inputs[0].rank() - 2);
+    return 2 * taps * static_cast<double>(outputs[0].size());
+  }
+
+ private:
+  enum class Mode { linear, nearest, cubic };
+  enum class Padding { zeros, border, reflection };
+
+  struct Tap {
+    int64_t pixel;
+    double weight;
+  };
+
+  int64_t taps_on_axis() const {
+    return mode_ == Mode::nearest ? 1 : mode_ == Mode::linear ? 2 : 4;
+  }
+
+  /// In cells. One that is not a number counts as far before the first.
+  double position_of(double coordinate, int64_t size) const {
+    const auto cells = static_cast<double>(size);
+    const double position =
+        align_corners_ ? (coordinate + 1) / 2 * (cells - 1) : ((coordinate + 1) * cells - 1) / 2;
+    return std::fmin(std::fmax(position, -0x1p50), 0x1p50);
+  }
+
+  /// The cell that stands in for any index, or -1 for a zero.
+  int64_t cell_of(int64_t index, int64_t size) const {
+    if (padding_ != Padding::reflection) {
+      return source_index(index, size,
+                          padding_ == Padding::zeros ? PadMode::constant : PadMode::edge);
+    }
+    if (align_corners_) {
+      return source_index(index, size, PadMode::reflect);
+    }
+    // The mirror stands at the image's edge and not in its last cell, which therefore repeats.
+    const int64_t phase = source_index(index, 2 * size, PadMode::wrap);
+    return phase < size ? phase : 2 * size - 1 - phase;
+  }
+
+  void find_taps(std::span<const double> coordinates, Sizes image, std::vector<Tap>& taps) const {
+    taps.assign(1, {0, 1});
+    for (std::size_t axis = 0; axis < image.size(); ++axis) {
+      const double position = position_of(coordinates[image.size() - 1 - axis], image[axis]);
+      const int64_t first = mode_ == Mode::nearest ? static_cast<int64_t>(std::nearbyint(position))
+                                                   : static_cast<int64_t>(std::floor(position)) -
+                                                         taps_on_axis() / 2 + 1;
+      const int64_t earlier = std::ssize(taps);
+      for (int64_t index = first; index < first + taps_on_axis(); ++index) {
+        const int64_t cell = cell_of(index, image[axis]);
+        const double distance = position - static_cast<double>(index);
+        const double weight = mode_ == Mode::nearest  ? 1
+                              : mode_ == Mode::linear ? linear_filter(distance)
+                                                      : cubic_filter(distance, -0.75);
+        for (int64_t i = 0; cell >= 0 && i < earlier; ++i) {
+          taps.push_back({taps[i].pixel * image[axis] + cell, taps[i].weight * weight});
+        }
+      }
+      taps.erase(taps.begin(), taps.begin() + earlier);
+    }
+  }
+
+  Mode mode_;
+  Padding padding_;
+  bool align_corners_;
+};
+
+}  // namespace
+
+Family grid_sample_operators() {
+  return {{"GridSample", 2, 2, 1, factory<GridSample>}};
+}
+
+}  // namespace lamina
