@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "base/elements.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "onnx/functions.h"
+#include "onnx/literals.h"
 #include "onnx/sort.h"
 #include "onnx/tensors.h"
 #include "onnx/text.h"
@@ -14,8 +14,6 @@
 
 namespace lamina::onnx {
 namespace {
-
-using Type = AttributeProto::Type;
 
 /// Calls and subgraphs within each other. Reading recurses through them.
 constexpr int kMaxNesting = 64;
@@ -31,15 +29,8 @@ std::string node_type(const NodeProto& node) {
 
 /// What all the graphs of one model share.
 struct Context {
-  Tensor dense(const SparseTensorProto& proto) {
-    return densify(proto, external, sparse_bytes_left);
-  }
-
-  ExternalData& external;
+  Literals literals;
   Functions functions;
-  /// Tensors in attributes, by where they are in the file.
-  std::unordered_map<const char*, Tensor> tensors;
-  std::int64_t sparse_bytes_left = kMaxDensifiedBytes;
 };
 
 /// What names mean in a graph, or in the body of one call.
@@ -77,7 +68,6 @@ class Builder {
   void add_node(const NodeProto& proto, Scope& scope, const std::vector<int>& origins);
   void add_constant(const Node& node, const Bindings& attributes);
   void inline_call(const FunctionProto& function, const Node& call, Scope body);
-  Tensor tensor_of(const AttributeProto& proto);
   std::optional<Attribute> attribute_of(const AttributeProto& proto, const Scope& scope);
 
   Context& context_;
@@ -148,76 +138,24 @@ void Builder::refuse_if_used() const {
   }
 }
 
-Tensor Builder::tensor_of(const AttributeProto& proto) {
-  Tensor& tensor = context_.tensors[proto.bytes.data()];
-  if (!tensor) {
-    tensor = proto.type == Type::tensor ? decode(parse_tensor(proto.bytes), context_.external)
-                                        : context_.dense(parse_sparse_tensor(proto.bytes));
-  }
-  return tensor;
-}
-
 std::optional<Attribute> Builder::attribute_of(const AttributeProto& proto, const Scope& scope) {
-  switch (proto.type) {
-    case Type::real:
-      return proto.real;
-    case Type::integer:
-      return proto.integer;
-    case Type::string:
-      return to_text(proto.bytes);
-    case Type::tensor:
-    case Type::sparse_tensor:
-      return tensor_of(proto);
-    case Type::graph: {
-      Scope inner = scope.nested();
-      inner.attributes = scope.attributes;
-      return std::make_shared<const Graph>(
-          Builder(context_).build(parse_graph(proto.bytes), std::move(inner)));
-    }
-    case Type::reals:
-      return proto.reals;
-    // Neither a type nor a value: only an empty list is written so.
-    case Type::undefined:
-    case Type::integers:
-      return proto.integers;
-    case Type::strings: {
-      std::vector<std::string> texts(proto.strings.size());
-      std::ranges::transform(proto.strings, texts.begin(), to_text);
-      return texts;
-    }
+  if (proto.type != AttributeProto::Type::graph) {
+    return context_.literals.attribute(proto);
   }
-  // Types, and lists of tensors or graphs. An operator that takes them is reported as missing.
-  return std::nullopt;
+  Scope inner = scope.nested();
+  inner.attributes = scope.attributes;
+  return std::make_shared<const Graph>(
+      Builder(context_).build(parse_graph(proto.bytes), std::move(inner)));
 }
 
 void Builder::add_constant(const Node& node, const Bindings& attributes) {
   if (attributes.size() != 1 || node.outputs.size() != 1) {
     fail<InvalidModel>("{} must have one value and one output", node.label());
   }
-  if (node.outputs[0] == kNoValue) {
-    return;
+  if (node.outputs[0] != kNoValue) {
+    define_constant(node.outputs[0],
+                    [&] { return context_.literals.constant(*attributes.begin()->second); });
   }
-  const AttributeProto& proto = *attributes.begin()->second;
-  define_constant(node.outputs[0], [&] {
-    switch (proto.type) {
-      case Type::tensor:
-      case Type::sparse_tensor:
-        return tensor_of(proto);
-      case Type::real:
-        return make_tensor<float>({}, {proto.real});
-      case Type::integer:
-        return make_tensor<std::int64_t>({}, {proto.integer});
-      case Type::reals:
-        return make_tensor({std::ssize(proto.reals)}, proto.reals);
-      case Type::integers:
-        return make_tensor({std::ssize(proto.integers)}, proto.integers);
-      case Type::string:
-      case Type::strings:
-        throw Unsupported(type_refusal(kStringType));
-      default:
-        throw InvalidModel("its Constant node holds no value");
-    }
-  });
 }
 
 void Builder::inline_call(const FunctionProto& function, const Node& call, Scope body) {
@@ -309,11 +247,11 @@ Graph Builder::build(const GraphProto& proto, Scope scope) {
   const bool is_main = scope.depth == 0;
   for (const TensorProto& tensor : proto.initializers) {
     define_constant(required_value(tensor.name, scope),
-                    [&] { return decode(tensor, context_.external); });
+                    [&] { return context_.literals.tensor(tensor); });
   }
   for (const SparseTensorProto& tensor : proto.sparse_initializers) {
     define_constant(required_value(tensor.values.name, scope),
-                    [&] { return context_.dense(tensor); });
+                    [&] { return context_.literals.tensor(tensor); });
   }
   // The file's names are all taken first, so that none gives way to one that is made up here.
   for (const NodeProto& node : proto.nodes) {
@@ -366,7 +304,7 @@ std::vector<FileNode> list_nodes(const GraphProto& graph) {
 }
 
 Graph build_graph(const ModelProto& model, ExternalData& external) {
-  Context context{external, Functions(model.functions)};
+  Context context{Literals(external), Functions(model.functions)};
   const auto standard = model.opsets.find("");
   Graph graph = Builder(context).build(
       *model.graph, {.opset = standard == model.opsets.end() ? 0 : standard->second});

@@ -25,7 +25,7 @@ T take(Node& node, const std::string& name) {
 
 template <class T>
 T take(Node& node, const std::string& name, T otherwise) {
-  return node.attributes.has(name) ? take<T>(node, name) : otherwise;
+  return node.attributes.has(name) ? take<T>(node, name) : std::move(otherwise);
 }
 
 void list_to_input(Rewrite& edit, const std::string& name, std::size_t index) {
