@@ -96,8 +96,8 @@ class UNet(nn.Module):
         x = self.down[-1](x)
         for grow, block in zip(self.grow, self.up, strict=True):
             x = block(torch.cat([skips.pop(), grow(x)], 1))
-        x = self.head(x)
-        return x
+        scores: Tensor = self.head(x)
+        return scores
 
 
 class CrossStage(nn.Module):
@@ -114,8 +114,8 @@ class CrossStage(nn.Module):
         parts = list(self.enter(x).chunk(2, 1))
         for block in self.blocks:
             parts.append(block(parts[-1]))
-        x = self.leave(torch.cat(parts, 1))
-        return x
+        merged: Tensor = self.leave(torch.cat(parts, 1))
+        return merged
 
 
 class Detector(nn.Module):
