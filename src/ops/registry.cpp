@@ -114,12 +114,4 @@ void bind_operators(Graph& graph) {
   }
 }
 
-std::vector<std::string_view> operator_types() {
-  std::vector<std::string_view> types;
-  for (const auto& [type, row] : table()) {
-    types.push_back(type);
-  }
-  return types;
-}
-
 }  // namespace lamina

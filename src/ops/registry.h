@@ -2,8 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
-#include <vector>
 
 #include "graph/graph.h"
 #include "ops/operator.h"
@@ -13,9 +11,6 @@ namespace lamina {
 /// Sets `op` on every node that has none. Throws one `Unsupported` that lists all the operators
 /// that Lamina lacks, or `InvalidModel` for a node with bad attributes or a wrong count of inputs.
 void bind_operators(Graph& graph);
-
-/// Every type that has an operator, sorted.
-std::vector<std::string_view> operator_types();
 
 /// The node's operator if it is a `T`, else null.
 template <class T>
