@@ -109,7 +109,8 @@ class GroupNormalization final : public Operator {
 }  // namespace
 
 BatchNormalization::BatchNormalization(const Node& node) : epsilon(epsilon_of(node)) {
-  if (flag(node.attributes, "training_mode") || node.writes().size() > 1) {
+  // Before opset 14, listing the statistics as outputs is what asks for training.
+  if (flag(node.attributes, "training_mode") || node.outputs.size() > 1) {
     throw Unsupported("it is in training mode; export the model for inference");
   }
 }
@@ -153,7 +154,7 @@ double InstanceNormalization::flops(const Arguments& inputs, const Arguments& /*
 
 LayerNormalization::LayerNormalization(const Node& node)
     : axis(node.attributes.get<int64_t>("axis", -1)), epsilon(epsilon_of(node)) {
-  if (node.writes().size() > 1 && node.attributes.get<int64_t>("stash_type", 1) != 1) {
+  if (node.outputs.size() > 1 && node.attributes.get<int64_t>("stash_type", 1) != 1) {
     throw Unsupported("Lamina gives the mean and the deviation only as float32 (stash_type 1)");
   }
 }
@@ -182,7 +183,9 @@ void LayerNormalization::run(const Arguments& inputs, const Arguments& outputs) 
   for (std::size_t i = 0; i < x.size(); ++i) {
     x[i] = x[i] * scale[i] + bias[i];
   }
-  store(x, outputs[0].value);
+  if (outputs.has(0)) {
+    store(x, outputs[0].value);
+  }
   if (outputs.has(1)) {
     store(moments.means, outputs[1].value);
   }

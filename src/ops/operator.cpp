@@ -15,4 +15,12 @@ const Fact& Arguments::operator[](std::size_t index) const {
   return *facts_[index];
 }
 
+const Fact& Arguments::first() const {
+  std::size_t index = 0;
+  while (index < size() && !has(index)) {
+    ++index;
+  }
+  return (*this)[index];
+}
+
 }  // namespace lamina

@@ -44,6 +44,9 @@ class Arguments {
   /// Throws `InvalidModel` if it is absent.
   const Fact& operator[](std::size_t index) const;
 
+  /// The first that is present. Any output that nothing reads may be absent, but never all.
+  const Fact& first() const;
+
  private:
   std::span<const Fact* const> facts_;
 };

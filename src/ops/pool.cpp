@@ -139,7 +139,7 @@ void Pool::run(const Arguments& inputs, const Arguments& outputs) const {
   const double lowest = is_floating(dtype) ? -kInfinity : Integers(dtype).lowest();
   const std::vector<double> x = to_doubles(inputs[0].value);
 
-  std::vector<double> y(outputs[0].size(), kind == Kind::maximum ? lowest : 0);
+  std::vector<double> y(outputs.first().size(), kind == Kind::maximum ? lowest : 0);
   std::vector<int64_t> indices(y.size(), -1);
   Cell output = {};
   for (int64_t i = 0; i < std::ssize(y); ++i, next_index(output, output_sizes)) {
@@ -157,14 +157,16 @@ void Pool::run(const Arguments& inputs, const Arguments& outputs) const {
       y[i] /= static_cast<double>(divisor(sizes, output, count_include_pad));
     }
   }
-  store(y, outputs[0].value);
+  if (outputs.has(0)) {
+    store(y, outputs[0].value);
+  }
   if (outputs.has(1)) {
     store(indices, outputs[1].value);
   }
 }
 
 double Pool::flops(const Arguments& inputs, const Arguments& outputs) const {
-  return static_cast<double>(outputs[0].size()) * static_cast<double>(geometry(inputs).taps());
+  return static_cast<double>(outputs.first().size()) * static_cast<double>(geometry(inputs).taps());
 }
 
 Family pool_operators() {

@@ -102,9 +102,9 @@ class TopK final : public Operator {
   void run(const Arguments& inputs, const Arguments& outputs) const override {
     const int64_t axis = resolve_axis(axis_, inputs[0]);
     const Lanes from(inputs[0].shape, axis);
-    const Lanes to(outputs[0].shape, axis);
+    const Lanes to(outputs.first().shape, axis);
     const std::vector<int64_t> keys = sort_keys(inputs[0].value, largest_, false);
-    std::vector<int64_t> indices(outputs[0].size());
+    std::vector<int64_t> indices(outputs.first().size());
     std::vector<std::pair<int64_t, int64_t>> ranked(from.length);
     for (int64_t lane = 0; lane < from.count(); ++lane) {
       for (int64_t i = 0; i < from.length; ++i) {
@@ -113,7 +113,9 @@ class TopK final : public Operator {
       std::partial_sort(ranked.begin(), ranked.begin() + to.length, ranked.end());
       for (int64_t i = 0; i < to.length; ++i) {
         const int64_t index = ranked[i].second;
-        copy_elements(inputs[0].value, from.at(lane, index), outputs[0].value, to.at(lane, i));
+        if (outputs.has(0)) {
+          copy_elements(inputs[0].value, from.at(lane, index), outputs[0].value, to.at(lane, i));
+        }
         indices[to.at(lane, i)] = index;
       }
     }

@@ -87,8 +87,8 @@ void check_counts(const Node& node, const OperatorRow& row) {
     fail<InvalidModel>("it has {} outputs, but gives at most {}", node.outputs.size(),
                        row.most_outputs);
   }
-  if (node.outputs.empty() || (row.most_outputs != kAnyNumber && node.outputs[0] == kNoValue)) {
-    throw InvalidModel("its first output is missing");
+  if (node.writes().empty()) {
+    throw InvalidModel("it has no output");
   }
 }
 

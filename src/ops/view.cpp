@@ -210,7 +210,9 @@ class Dropout final : public Operator {
   }
 
   void run(const Arguments& inputs, const Arguments& outputs) const override {
-    copy_elements(inputs[0].value, 0, outputs[0].value, 0, inputs[0].size());
+    if (outputs.has(0)) {
+      copy_elements(inputs[0].value, 0, outputs[0].value, 0, inputs[0].size());
+    }
     if (outputs.has(1)) {
       std::fill_n(outputs[1].value.data<bool>(), outputs[1].size(), true);
     }
@@ -218,8 +220,8 @@ class Dropout final : public Operator {
 };
 
 OperatorPointer dropout(const Node& node) {
-  const bool plain = node.writes().size() == 1 && node.input(2) == kNoValue;
-  return plain ? make<Identity>() : make<Dropout>();
+  const bool gives_mask = node.outputs.size() == 2 && node.outputs[1] != kNoValue;
+  return gives_mask || node.input(2) != kNoValue ? make<Dropout>() : make<Identity>();
 }
 
 }  // namespace
@@ -238,7 +240,8 @@ void ViewOperator::run(const Arguments& inputs, const Arguments& outputs) const 
 }
 
 std::vector<TensorType> Identity::infer(const Arguments& inputs) const {
-  return one_output(inputs[0].dtype, inputs[0].shape);
+  // A Dropout may list a mask that is absent.
+  return {{inputs[0].dtype, inputs[0].shape}, {DType::boolean, {}}};
 }
 
 std::optional<View> Identity::view(const Arguments& /*inputs*/, Sizes strides,

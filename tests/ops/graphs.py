@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
 
 import lamina
+from onnx import helper, numpy_helper
 
 BACKENDS = ["reference", "cpu"]
 
@@ -46,7 +46,11 @@ class Call:
             "test",
             [helper.make_tensor_value_info("a", code, first.shape)],
             [helper.make_empty_tensor_value_info(name) for name in results],
-            [numpy_helper.from_array(x, n) for n, x in zip(names[1:], inputs[1:], strict=True) if n],
+            [
+                numpy_helper.from_array(x, n)
+                for n, x in zip(names[1:], inputs[1:], strict=True)
+                if n
+            ],
         )
         self.op = op
         self.feeds = {"a": first}

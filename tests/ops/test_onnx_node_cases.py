@@ -5,15 +5,15 @@ import warnings
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import lamina
+from onnx import TensorProto, helper, numpy_helper
 from ops.graphs import BACKENDS, assert_same, documented_operators
 
 TYPES = {
     getattr(TensorProto, name)
-    for name in "FLOAT DOUBLE FLOAT16 BFLOAT16 BOOL".split()
+    for name in ["FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL"]
     + [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
 }
 OPERATORS = documented_operators()
@@ -48,8 +48,8 @@ def reason_to_refuse(case):
     return None
 
 
-def run(case, inputs, backend):
-    session = lamina.Session(case.model.SerializeToString(), backend=backend)
+def run(case, inputs, backend, **options):
+    session = lamina.Session(case.model.SerializeToString(), backend=backend, **options)
     names = [value.name for value in case.model.graph.input]
     return list(session.run(dict(zip(names, map(as_array, inputs), strict=True))).values())
 
@@ -79,6 +79,17 @@ def test_every_case_is_right_or_refused(cases, backend):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_of_several_outputs_can_be_asked_for_alone(cases, backend):
+    for case in cases:
+        graph = case.model.graph
+        if len(graph.node) == 1 and len(graph.output) > 1 and not reason_to_refuse(case):
+            inputs, outputs = case.data_sets[0]
+            for value, want in zip(graph.output, outputs, strict=True):
+                got = run(case, inputs, backend, outputs=[value.name])
+                assert_same(got, [as_array(want)], case.rtol, case.atol, note=case.name)
+
+
 def test_every_operator_has_a_case_that_runs(cases):
     runnable = [case for case in cases if not reason_to_refuse(case)]
     assert {node.op_type for case in runnable for node in case.model.graph.node} == OPERATORS
@@ -102,7 +113,9 @@ def damage_array(array, rng):
     if array.size and array.dtype in (np.int64, np.float32) and rng.random() < 0.5:
         array = array.copy()
         odd = rng.choice([np.nan, np.inf, -np.inf, 0, -1, 1e-30, 1e30])
-        array.flat[rng.integers(array.size)] = odd if array.dtype.kind == "f" else hostile_integer(rng)
+        array.flat[rng.integers(array.size)] = (
+            odd if array.dtype.kind == "f" else hostile_integer(rng)
+        )
         return array
     shape = list(array.shape)
     place = rng.integers(len(shape) + 1)

@@ -47,7 +47,9 @@ def conv(rng):
 def conv_transpose(rng):
     attributes, sizes = window(rng)
     if "pads" in attributes:
-        attributes["output_padding"] = draw(rng, 0, np.subtract(attributes["strides"], 1), len(sizes))
+        attributes["output_padding"] = draw(
+            rng, 0, np.subtract(attributes["strides"], 1), len(sizes)
+        )
     batch, groups = draw(rng, 1, 2, 2)
     inputs, outputs = draw(rng, 1, 5, 2)
     x = normal(rng, batch, groups * inputs, *sizes)

@@ -1,17 +1,20 @@
 """Which operators exist, and what a model that needs others is told."""
 
-import onnx
 import pytest
-from onnx import helper
 
 import lamina
+import onnx
+from onnx import helper
 from ops.graphs import documented_operators
 
 
 def load(nodes):
     x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1])
     outputs = [helper.make_empty_tensor_value_info(node.output[0]) for node in nodes]
-    imports = [helper.make_opsetid("", onnx.defs.onnx_opset_version()), helper.make_opsetid("my", 1)]
+    imports = [
+        helper.make_opsetid("", onnx.defs.onnx_opset_version()),
+        helper.make_opsetid("my", 1),
+    ]
     model = helper.make_model(helper.make_graph(nodes, "test", [x], outputs), opset_imports=imports)
     return lamina.Session(model.SerializeToString())
 
