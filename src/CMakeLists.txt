@@ -8,3 +8,9 @@ target_include_directories(lamina SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lamina PRIVATE
   lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads)
+
+if(LAMINA_AVX2_ONLY)
+  list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
+  set_source_files_properties(${sources} PROPERTIES
+    COMPILE_OPTIONS "-march=haswell;-maes;-DHWY_COMPILE_ONLY_STATIC")
+endif()

@@ -1,6 +1,7 @@
 // A model as plain data. Axes keep ONNX's order; how they lie in memory is a matter for plans.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -61,7 +62,8 @@ struct Graph {
   /// Converts to false for `kNoValue` and for a value that is not constant.
   Tensor constant(ValueId id) const { return id == kNoValue ? Tensor() : values[id].constant; }
 
-  std::vector<Value> values;
+  /// Adding one moves none, so that facts may refer to their names.
+  std::deque<Value> values;
   /// A node comes after those whose outputs it reads.
   std::vector<Node> nodes;
   /// Those that the caller feeds, so never a constant.

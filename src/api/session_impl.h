@@ -1,0 +1,30 @@
+// What a session and its runners share.
+#pragma once
+
+#include "inspect/reports.h"
+#include "lamina/session.h"
+#include "runtime/executable.h"
+
+namespace lamina {
+
+class Session::Impl {
+ public:
+  Impl(const Options& options, FunctionRef<Model()> read);
+
+  /// The outputs' types and sizes, as far as they follow from inputs of these types.
+  std::vector<ValueInfo> infer_outputs(std::span<const TensorType> types) const;
+
+  Model model;
+  std::optional<WeightCount> weights;
+  Machine machine;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::optional<Executable> executable;
+
+ private:
+  /// A file seldom declares an intermediate tensor, so the shape rules are tried on inputs of a
+  /// likely size. That gives the type and the rank; sizes count only if none was made up.
+  void complete_outputs();
+};
+
+}  // namespace lamina

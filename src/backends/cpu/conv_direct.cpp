@@ -1,0 +1,300 @@
+// Convolution as a matrix product whose rows are pixels. Each task lists where the inputs of its
+// pixels lie, tap by tap, and the product reads them in place.
+
+#include <fmt/format.h>
+
+#include "backends/cpu/conv.h"
+#include "backends/cpu/conv_phases.h"
+#include "backends/cpu/copy.h"
+#include "backends/cpu/panels.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// One phase, with the same weights' packing and tasks for each group.
+struct PhaseProduct {
+  Phase phase;
+  Panels panels;
+  /// Of its first group's panels, in the packed weights.
+  int64_t weight_offset = 0;
+  /// Absent if the phase has no pixels.
+  std::optional<Blocking> blocking;
+};
+
+/// The offset in the file's weight of each row of a phase's matrix, for the first output channel.
+std::vector<int64_t> weight_rows(const ConvProblem& problem, const Phase& phase) {
+  const Geometry& geometry = problem.geometry;
+  const int64_t channel_stride =
+      geometry.taps() * (problem.op.transposed ? problem.group_outputs() : 1);
+  std::vector<int64_t> rows;
+  rows.reserve(phase.taps() * problem.group_inputs());
+  for (const Sweep::Tap& z : phase.sweeps[0].taps) {
+    for (const Sweep::Tap& y : phase.sweeps[1].taps) {
+      for (const Sweep::Tap& x : phase.sweeps[2].taps) {
+        const int64_t tap =
+            (z.index * geometry.height().kernel + y.index) * geometry.width().kernel + x.index;
+        for (int64_t channel = 0; channel < problem.group_inputs(); ++channel) {
+          rows.push_back(channel * channel_stride + tap);
+        }
+      }
+    }
+  }
+  return rows;
+}
+
+class DirectConv {
+ public:
+  DirectConv(Lowering& lowering, StepBuilder& step, const ConvProblem& problem)
+      : geometry_(problem.geometry),
+        pad_mode_(problem.op.pad_mode),
+        groups_(problem.op.groups),
+        group_inputs_(problem.group_inputs()),
+        scatters_(problem.op.transposed) {
+    const bool joins_taps = is_first_layer(lowering, problem);
+    if (joins_taps) {
+      read_with_padded_lines(lowering, step, problem);
+    } else {
+      input_ = lowering.read_pixels(step, problem.node.inputs[0]);
+    }
+    plan_phases(lowering, step, problem, joins_taps);
+    zeros_ = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
+    finisher_ = make_conv_finisher(lowering, step, problem);
+    output_ = lowering.write_pixels(step, problem.node.outputs[0]);
+    step.need_scratch(scratch_bytes_);
+  }
+
+  /// With so few channels, a tap is too short a sum. But in dense, padded lines the taps along the
+  /// width are adjacent, and make one.
+  static bool is_first_layer(const Lowering& lowering, const ConvProblem& problem) {
+    const WindowAxis& width = problem.geometry.width();
+    return !problem.op.transposed && problem.op.groups == 1 && width.kernel > 1 &&
+           width.dilation == 1 &&
+           problem.inputs < std::min<int64_t>(lowering.kernels.lanes * 2, 16);
+  }
+
+  void operator()(const Frame& frame) const {
+    for (const Copy& copy : padding_) {
+      copy(frame);
+    }
+    // Groups and phases that touch the same pixels follow each other.
+    const int64_t variants = groups_ * std::ssize(products_);
+    frame.team.parallel(blocks_ * variants, [&](int64_t task, int thread) {
+      const PhaseProduct& product = products_[task % variants / groups_];
+      if (product.blocking && task / variants < product.blocking->count()) {
+        run_block(frame, product, task % groups_, (*product.blocking)[task / variants], thread);
+      }
+    });
+  }
+
+ private:
+  /// Pixels of a phase that lie on one line of the output.
+  struct Run {
+    int64_t image;
+    std::array<int64_t, 3> index;
+    int64_t count;
+    /// Of its first pixel: in the task's rows, and in the whole output.
+    int64_t row;
+    int64_t output_row;
+  };
+
+  void read_with_padded_lines(Lowering& lowering, StepBuilder& step, const ConvProblem& problem) {
+    const ValueId id = problem.node.inputs[0];
+    const Fact& input = lowering.fact(id);
+    const Placement from = lowering.builder.placement(id);
+    step.read(id, from);
+    WindowAxis& width = geometry_.axes[2];
+    std::vector<PadAmount> amounts(input.rank());
+    amounts.back() = {width.pad_begin, width.pad_end};
+    Shape shape = input.shape;
+    shape.back() = width.input += width.pad_begin + width.pad_end;
+    check_shape(shape);
+    const Placement to{step.use(lowering.builder.temporary(element_count(shape) * sizeof(float))),
+                       strides_in(shape, channels_last(shape.size()))};
+    padding_ = padding_copies(lowering.kernels, {input.dtype, input.shape}, from, to, amounts,
+                              pad_mode_, lowering.zeros(step, sizeof(float)));
+    input_ = {to.address, problem.inputs};
+  }
+
+  void plan_phases(Lowering& lowering, StepBuilder& step, const ConvProblem& problem,
+                   bool joins_taps) {
+    std::vector<std::vector<int64_t>> rows;
+    std::vector<Phase> phases = make_phases(problem.geometry, problem.op.transposed);
+    int64_t floats = 0;
+    for (Phase& phase : phases) {
+      rows.push_back(weight_rows(problem, phase));
+      int64_t depth = group_inputs_;
+      if (joins_taps) {
+        depth *= geometry_.width().kernel;
+        phase.sweeps[2].taps = {{0, 0}};
+      }
+      const Panels panels(lowering.kernels, phase.taps(), depth, problem.group_outputs());
+      PhaseProduct& product = products_.emplace_back(PhaseProduct{phase, panels, floats});
+      floats += groups_ * panels.floats();
+      if (phase.pixels() > 0) {
+        const Blocking& blocking = product.blocking.emplace(
+            lowering, panels, problem.batch * phase.pixels(), groups_ * std::ssize(phases));
+        blocks_ = std::max(blocks_, blocking.count());
+        scratch_bytes_ = std::max<int64_t>(
+            scratch_bytes_, blocking.most_rows() * (phase.taps() + 1) * sizeof(float*));
+      }
+    }
+    const int64_t group_size = lowering.fact(problem.node.inputs[1]).size() / groups_;
+    const int64_t column_stride = problem.geometry.taps() * (scatters_ ? 1 : group_inputs_);
+    const auto pack = [products = products_, rows = std::move(rows), groups = groups_, group_size,
+                       column_stride](const float* from, float* to, Team& team) {
+      for (size_t index = 0; index < products.size(); ++index) {
+        const Panels& panels = products[index].panels;
+        const int64_t values = std::ssize(rows[index]) * panels.width(0);
+        for_each_item(team, groups * panels.count(), values, [&](int64_t item, int /*thread*/) {
+          const int64_t group = item / panels.count();
+          panels.pack(item % panels.count(), from + group * group_size, rows[index], column_stride,
+                      to + products[index].weight_offset + group * panels.floats());
+        });
+      }
+    };
+    std::string form = fmt::format("direct {} {} {}", groups_, scatters_, joins_taps);
+    for (const WindowAxis& axis : problem.geometry.axes) {
+      form += scatters_ ? fmt::format(" {} {}", axis.stride, axis.dilation) : "";
+    }
+    weights_ = lowering.packed(step, problem.node.inputs[1], {form, floats, pack});
+  }
+
+  template <class Visitor>
+  void for_each_run(const Phase& phase, Range rows, const Visitor& visit) const {
+    const auto& [depth, height, width] = phase.sweeps;
+    Run run{};
+    int64_t rest = rows.first;
+    for (size_t axis = 3; axis-- > 0;) {
+      run.index[axis] = rest % phase.sweeps[axis].count;
+      rest /= phase.sweeps[axis].count;
+    }
+    for (run.image = rest; run.row < rows.count; run.row += run.count) {
+      run.count = std::min(width.count - run.index[2], rows.count - run.row);
+      run.output_row = run.image;
+      for (size_t axis = 0; axis < 3; ++axis) {
+        const Sweep& sweep = phase.sweeps[axis];
+        run.output_row = run.output_row * geometry_.axes[axis].output + sweep.first_output +
+                         run.index[axis] * sweep.output_step;
+      }
+      visit(run);
+      run.index[2] = 0;
+      if (!next_index(std::span(run.index).first(2), std::array{depth.count, height.count})) {
+        ++run.image;
+      }
+    }
+  }
+
+  /// Fills the run's columns of a table of [taps][rows].
+  void list_inputs(const Frame& frame, const Phase& phase, const Run& run, int64_t rows,
+                   const float** table) const {
+    const auto* input = frame.at<const float>(input_.address);
+    const auto* zeros = frame.at<const float>(zeros_);
+    const auto source = [&](size_t axis, int64_t index, const Sweep::Tap& tap) {
+      return source_index(index * phase.sweeps[axis].input_step + tap.offset,
+                          geometry_.axes[axis].input, pad_mode_);
+    };
+    const int64_t stride = input_.stride;
+    const int64_t step = phase.sweeps[2].input_step;
+    const int64_t width = geometry_.width().input;
+    table += run.row;
+    for (const Sweep::Tap& depth_tap : phase.sweeps[0].taps) {
+      const int64_t z = source(0, run.index[0], depth_tap);
+      for (const Sweep::Tap& height_tap : phase.sweeps[1].taps) {
+        const int64_t y = source(1, run.index[1], height_tap);
+        const int64_t line =
+            (run.image * geometry_.depth().input + z) * geometry_.height().input + y;
+        for (const Sweep::Tap& tap : phase.sweeps[2].taps) {
+          if (z < 0 || y < 0) {
+            std::fill_n(table, run.count, zeros);
+          } else {
+            const float* pixels = input + line * width * stride;
+            int64_t x = run.index[2] * step + tap.offset;
+            for (int64_t index = 0; index < run.count; ++index, x += step) {
+              const int64_t inside = source_index(x, width, pad_mode_);
+              table[index] = inside < 0 ? zeros : pixels + inside * stride;
+            }
+          }
+          table += rows;
+        }
+      }
+    }
+  }
+
+  void run_block(const Frame& frame, const PhaseProduct& product, int64_t group,
+                 const Blocking::Task& task, int thread) const {
+    const Phase& phase = product.phase;
+    const Panels& panels = product.panels;
+    const int64_t output_step = phase.sweeps[2].output_step;
+    auto* output_rows = frame.scratch<int64_t>(thread);
+    auto* table = reinterpret_cast<const float**>(output_rows + task.rows.count);
+    for_each_run(phase, task.rows, [&](const Run& run) {
+      list_inputs(frame, phase, run, task.rows.count, table);
+      for (int64_t index = 0; scatters_ && index < run.count; ++index) {
+        output_rows[run.row + index] = run.output_row + index * output_step;
+      }
+    });
+
+    const float* weights =
+        frame.at<const float>(weights_) + product.weight_offset + group * panels.floats();
+    const int64_t column = group * panels.columns() + task.columns.first;
+    const int64_t first_row = scatters_ ? 0 : task.rows.first;
+    float* output = frame.at<float>(output_.address) + first_row * output_.stride + column;
+    panels.multiply(
+        {.inputs = table,
+         .input_offset = group * group_inputs_,
+         .rows = task.rows.count,
+         .taps = panels.taps(),
+         .depth = panels.depth(),
+         .weights = weights + panels.offset(task.columns.first),
+         .columns = task.columns.count,
+         .next_weights = task.next_column ? weights + panels.offset(*task.next_column) : nullptr,
+         .output = output,
+         .output_stride = output_.stride,
+         .output_rows = scatters_ ? output_rows : nullptr,
+         .finish = finisher_.in_registers(frame).at(first_row, column)});
+
+    if (!scatters_) {
+      finisher_.run_rest(frame, {output, output_.stride, task.rows.count, task.columns.count},
+                         first_row, column);
+    } else if (finisher_.has_rest()) {
+      for_each_run(phase, task.rows, [&](const Run& run) {
+        const Block block{output + run.output_row * output_.stride, output_step * output_.stride,
+                          run.count, task.columns.count};
+        finisher_.run_rest(frame, block, run.output_row, column, output_step);
+      });
+    }
+  }
+
+  /// As the product sees it: the first layer's lines are already padded.
+  Geometry geometry_;
+  PadMode pad_mode_;
+  int64_t groups_;
+  int64_t group_inputs_;
+  /// Whether a phase's pixels lie apart in the output.
+  bool scatters_;
+  std::vector<Copy> padding_;
+  std::vector<PhaseProduct> products_;
+  /// The most tasks that a phase has for one group.
+  int64_t blocks_ = 0;
+  int64_t scratch_bytes_ = 0;
+  Pixels input_;
+  Pixels output_;
+  Address weights_;
+  Address zeros_;
+  Finisher finisher_;
+};
+
+}  // namespace
+
+void lower_direct_conv(Lowering& lowering, const ConvProblem& problem) {
+  StepBuilder step = lowering.start(problem.node);
+  const char* name = problem.op.transposed                           ? "conv_transposed"
+                     : problem.op.groups > 1                         ? "conv_grouped"
+                     : DirectConv::is_first_layer(lowering, problem) ? "conv_first_layer"
+                     : problem.geometry.taps() == 1                  ? "conv_pointwise"
+                                                                     : "conv_direct";
+  Kernel kernel = flushing(DirectConv(lowering, step, problem));
+  step.finish(name, std::move(kernel));
+}
+
+}  // namespace lamina::cpu

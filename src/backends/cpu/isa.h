@@ -1,0 +1,20 @@
+// The instruction sets that the CPU kernels are built for.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace lamina::cpu {
+
+/// From narrowest to widest. The baseline is SSSE3 on x86-64 and NEON on AArch64.
+enum class Isa { baseline, avx2, avx512 };
+
+std::string_view name_of(Isa isa);
+
+/// Those that both this build and this processor have, from narrowest to widest.
+std::vector<Isa> usable_isas();
+
+/// The widest usable one that `LAMINA_ISA` allows.
+Isa choose_isa();
+
+}  // namespace lamina::cpu

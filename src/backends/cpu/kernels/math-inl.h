@@ -1,0 +1,84 @@
+// Transcendental functions that are right for every float, infinities and NaN included, to a few
+// units in the last place. Highway includes this once for each target.
+#if defined(LAMINA_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LAMINA_MATH_INL_H
+#undef LAMINA_MATH_INL_H
+#else
+#define LAMINA_MATH_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+
+#include <numbers>
+
+#include "backends/cpu/kernels/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+
+/// c0 + c1 x + c2 x^2 + ...
+template <class... Rest>
+HWY_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+/// Half the instructions of Highway's, since it gives zero below 2^-125 where that gives denormals.
+HWY_INLINE Vector exp(Vector x) {
+  // e^x = 2^(n-1) 2 e^r with r = x - n ln 2. The bounds take the exponent field of 2^(n-1) to 0 and
+  // to 255, which make the result zero and infinite.
+  x = clamp(x, splat(-87.5F), splat(89.4F));
+  // Adding 1.5 * 2^23 rounds to an integer, and leaves that field in the low bits.
+  const Vector rounder = splat(0x1.8p23F + 126);
+  const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
+  const Vector n = rounded - rounder;
+  const hn::RebindToUnsigned<Tag> bits;
+  const Vector scale = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
+  // ln 2 in two parts, of which the first times n is exact.
+  const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
+  // A minimax fit over |r| <= ln 2 / 2, with a relative error of 9.2e-8.
+  return scale * polynomial(r, 2.F, 2 * 0.999999707F, 2 * 0.499991483F, 2 * 0.166676376F,
+                            2 * 0.0418981029F, 2 * 0.00829028464F);
+}
+
+HWY_INLINE Vector expm1(Vector x) {
+  const Vector near_zero = hn::Expm1(kTag, clamp(x, splat(-1), splat(1)));
+  return hn::IfThenElse(hn::Abs(x) < splat(1), near_zero, exp(x) - splat(1));
+}
+
+HWY_INLINE Vector log(Vector x) {
+  // The square root has the same special cases but for zero: NaN below it, and infinity.
+  const Vector special = hn::IfThenElse(x == zero(), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > zero(), x < splat(kInfinity)), hn::Log(kTag, x), special);
+}
+
+HWY_INLINE Vector log1p(Vector x) {
+  // The factor makes up for the rounding of 1 + x.
+  const Vector sum = x + splat(1);
+  const Vector corrected = log(sum) * (x / (sum - splat(1)));
+  return hn::IfThenElse(hn::Or(sum == splat(1), sum == splat(kInfinity)), x, corrected);
+}
+
+HWY_INLINE Vector tanh(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTag, x));
+}
+
+HWY_INLINE Vector erf(Vector x) {
+  // A minimax rational fit over |x| <= 3.9, with a relative error of 1.7e-8. Beyond, erf rounds
+  // to 1.
+  const Vector square = x * x;
+  const Vector above = polynomial(square, 1.12837915F, 0.189667959F, 0.0526682305F, 0.00373839431F,
+                                  0.000285063202F, 2.06646333e-6F);
+  const Vector below = polynomial(square, 1.F, 0.501421634F, 0.113819425F, 0.0149143734F,
+                                  0.00115738773F, 3.82699707e-5F);
+  const Vector ratio = clamp(x * above / below, splat(-1), splat(1));
+  return hn::IfThenElse(hn::Abs(x) > splat(3.9F), hn::CopySign(splat(1), x), ratio);
+}
+
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,96 @@
+#include "backends/cpu/lowering.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/copy.h"
+
+namespace lamina::cpu {
+
+Lowering::Lowering(PlanBuilder& plan, const Processor& cpu, WeightCache& weights,
+                   std::span<const Node* const> partition)
+    : builder(plan),
+      processor(cpu),
+      kernels(cpu.kernels),
+      weights_(weights),
+      homes_(find_concat_homes(partition, plan.facts())) {}
+
+Order Lowering::order(ValueId id) const {
+  return order_of(fact(id).shape, builder.placement(id).strides);
+}
+
+Order Lowering::free_order(ValueId result, Order natural) const {
+  const bool is_output = std::ranges::count(builder.graph().outputs, result) > 0;
+  return is_output ? row_major(natural.size()) : std::move(natural);
+}
+
+Placement Lowering::allocate(ValueId id, const Order& order) {
+  const Fact& value = fact(id);
+  const Strides dense = strides_in(value.shape, order);
+  if (!homes_.contains(id) || order != channels_last(order.size())) {
+    return builder.allocate(id, dense);
+  }
+  // Concats may nest. Each is placed when the first thing inside it is.
+  std::vector<ValueId> nested{id};
+  while (homes_.contains(nested.back()) && !builder.is_placed(nested.back())) {
+    nested.push_back(homes_.at(nested.back()).concat);
+  }
+  const ValueId outermost = nested.back();
+  Placement placement = builder.is_placed(outermost)
+                            ? builder.placement(outermost)
+                            : builder.allocate(outermost, strides_in(fact(outermost).shape, order));
+  for (auto inner = nested.rbegin() + 1; inner != nested.rend(); ++inner) {
+    placement =
+        builder.place(*inner, advanced(placement, 1, homes_.at(*inner).first_channel, value.dtype));
+  }
+  return placement;
+}
+
+Pixels Lowering::read_pixels(StepBuilder& step, ValueId id) {
+  const Shape& shape = fact(id).shape;
+  const Placement placement = builder.laid_out(
+      id, [&](const Strides& strides) { return pixel_stride(shape, strides).has_value(); },
+      strides_in(shape, channels_last(shape.size())));
+  return {step.read(id, placement), *pixel_stride(shape, placement.strides)};
+}
+
+Pixels Lowering::write_pixels(StepBuilder& step, ValueId id) {
+  const Shape& shape = fact(id).shape;
+  const Placement placement = allocate(id, channels_last(shape.size()));
+  return {step.write(id, placement), *pixel_stride(shape, placement.strides)};
+}
+
+Address Lowering::packed(StepBuilder& step, ValueId id, const Packing& packing) {
+  const auto bytes = static_cast<int64_t>(packing.floats * sizeof(float));
+  if (const Tensor weight = builder.graph().constant(id)) {
+    const auto pack = [&](float* to) {
+      const os::FlushDenormals flush;
+      Team team(builder.threads());
+      packing.pack(weight.data<float>(), to, team);
+    };
+    return step.use(
+        builder.constant(weights_.find(weight, packing.form, packing.floats, pack), bytes));
+  }
+  StepBuilder packer(builder, "cpu");
+  const Address from = packer.read(id, builder.dense(id));
+  const Address to = packer.use(builder.temporary(bytes));
+  packer.finish("pack", flushing([from, to, pack = packing.pack](const Frame& frame) {
+                  pack(frame.at<const float>(from), frame.at<float>(to), frame.team);
+                }));
+  return step.use(to);
+}
+
+Address Lowering::zeros(StepBuilder& step, int64_t bytes) {
+  std::shared_ptr<void> block = os::allocate(bytes);
+  std::memset(block.get(), 0, bytes);
+  return step.use(builder.constant(std::move(block), bytes));
+}
+
+bool is_plain_float(const Node& node, const Facts& facts) {
+  const auto is_plain = [&](ValueId id) {
+    return id == kNoValue || (facts[id].dtype == DType::float32 && facts[id].size() > 0);
+  };
+  return std::ranges::all_of(node.inputs, is_plain) && std::ranges::all_of(node.outputs, is_plain);
+}
+
+}  // namespace lamina::cpu

@@ -1,0 +1,100 @@
+#include "backends/cpu/panels.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// Every register tile's height divides this.
+constexpr int64_t kRowUnit = 24;
+
+/// The least vector multiply-adds worth a task of their own: about two microseconds.
+constexpr int64_t kTaskMultiplies = 12'000;
+
+/// Enough that the last task to finish leaves the other threads idle only briefly.
+constexpr int64_t kTasksPerThread = 8;
+
+}  // namespace
+
+Panels::Panels(const Kernels& kernels, int64_t taps, int64_t depth, int64_t columns,
+               bool may_be_narrow)
+    : taps_(taps),
+      depth_(depth),
+      columns_(columns),
+      lanes_(kernels.lanes),
+      panel_columns_(kernels.panel_vectors * kernels.lanes),
+      narrow_(may_be_narrow && columns <= lanes_ / 2 && depth % lanes_ == 0 &&
+              taps * depth >= 4 * lanes_),
+      count_(std::max<int64_t>(divide_up(columns - lanes_, panel_columns_), 1)) {
+  multiply = narrow_ ? kernels.multiply_narrow : kernels.multiply;
+}
+
+Range Panels::columns(Range panels) const {
+  const int64_t first = panels.first * panel_columns_;
+  return {first, panels.end() == count_ ? columns_ - first : panels.count * panel_columns_};
+}
+
+void Panels::pack(int64_t panel, const float* from, std::span<const int64_t> rows, int64_t stride,
+                  float* to) const {
+  const Range range = columns({panel, 1});
+  from += range.first * stride;
+  to += offset(range.first);
+  if (narrow_) {
+    for (int64_t column = 0; column < range.count; ++column) {
+      to = std::ranges::transform(rows, to, [&](int64_t row) {
+             return from[row + column * stride];
+           }).out;
+    }
+    return;
+  }
+  const int64_t row_floats = width(panel);
+  for (const int64_t row : rows) {
+    for (int64_t column = 0; column < range.count; ++column) {
+      to[column] = from[row + column * stride];
+    }
+    std::fill(to + range.count, to + row_floats, 0.F);
+    to += row_floats;
+  }
+}
+
+Blocking::Blocking(const Lowering& lowering, const Panels& panels, int64_t rows, int64_t products)
+    : panels_(panels) {
+  const int64_t cache_floats = lowering.processor.level2_bytes / sizeof(float);
+  const int64_t total_depth = std::max<int64_t>(panels.taps() * panels.depth(), 1);
+  const int64_t row_multiplies = divide_up(panels.floats(), lowering.kernels.lanes) + 1;
+  int64_t block_panels = panels.count();
+  // While the weights stay in the second-level cache, few rows at a time keep the rest in the
+  // first. Larger weights are fetched anew for each block, which should then have all the rows
+  // whose inputs and sums that cache can hold.
+  int64_t block_rows = std::clamp(kTaskMultiplies / row_multiplies, kRowUnit, 10 * kRowUnit);
+  const bool streams = panels.floats() > cache_floats / 4;
+  if (streams) {
+    constexpr int64_t kBlockColumns = 256;
+    block_panels = std::min(kBlockColumns / panels.width(0), panels.count());
+    const int64_t row_floats = std::min<int64_t>(total_depth, 512) + block_panels * panels.width(0);
+    block_rows = std::max(cache_floats * 5 / 8 / row_floats, kRowUnit);
+  }
+  rows_ = Pieces(rows, block_rows, rows > block_rows ? (streams ? kRowUnit / 2 : kRowUnit) : 1);
+  const int threads = lowering.builder.threads();
+  if (threads > 1) {
+    const int64_t worthwhile = rows * row_multiplies / kTaskMultiplies;
+    const int64_t wanted = std::min(worthwhile, divide_up(threads * kTasksPerThread, products));
+    const int64_t ranges = std::max<int64_t>(divide_up(wanted, rows_.count()), 1);
+    block_panels = std::min(block_panels, divide_up(panels.count(), ranges));
+  }
+  panel_ranges_ = Pieces(panels.count(), block_panels);
+  by_columns_ = panels.columns() * panels.taps() > rows;
+}
+
+Blocking::Task Blocking::operator[](int64_t index) const {
+  const auto range_of = [&](int64_t task) {
+    return by_columns_ ? task / rows_.count() % panel_ranges_.count()
+                       : task % panel_ranges_.count();
+  };
+  Task task{rows_[by_columns_ ? index % rows_.count() : index / panel_ranges_.count()],
+            panels_.columns(panel_ranges_[range_of(index)])};
+  if (panel_ranges_.count() > 1) {
+    task.next_column = panels_.columns(panel_ranges_[range_of(index + 1)]).first;
+  }
+  return task;
+}
+
+}  // namespace lamina::cpu

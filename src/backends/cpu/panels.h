@@ -1,0 +1,74 @@
+// How the right-hand matrix of a product is packed, and how a product is cut into tasks.
+#pragma once
+
+#include "backends/cpu/lowering.h"
+#include "backends/cpu/tasks.h"
+
+namespace lamina::cpu {
+
+/// A matrix of [taps, depth] rows, cut across into panels that are each stored row by row. A panel
+/// is `Kernels::panel_vectors` wide; the last may be narrower or one vector wider, and is filled up
+/// with zeros. A matrix of very few columns is stored column by column instead.
+class Panels {
+ public:
+  Panels(const Kernels& kernels, int64_t taps, int64_t depth, int64_t columns,
+         bool may_be_narrow = true);
+
+  int64_t taps() const { return taps_; }
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  int64_t count() const { return count_; }
+  int64_t floats() const { return offset(narrow_ ? columns_ : round_up(columns_, lanes_)); }
+
+  /// The columns of a range of panels.
+  Range columns(Range panels) const;
+
+  /// The floats in each row of a panel.
+  int64_t width(int64_t panel) const { return round_up(columns({panel, 1}).count, lanes_); }
+
+  /// Where the panel that starts at this column does.
+  int64_t offset(int64_t column) const { return column * taps_ * depth_; }
+
+  /// Packs one panel into the matrix at `to`. Row r of column c is `from[rows[r] + c stride]`.
+  void pack(int64_t panel, const float* from, std::span<const int64_t> rows, int64_t stride,
+            float* to) const;
+
+  /// The kernel that reads this packing.
+  decltype(Kernels::multiply) multiply;
+
+ private:
+  int64_t taps_;
+  int64_t depth_;
+  int64_t columns_;
+  int64_t lanes_;
+  int64_t panel_columns_;
+  bool narrow_;
+  int64_t count_;
+};
+
+/// Tasks that are each a block of rows by a range of panels.
+class Blocking {
+ public:
+  struct Task {
+    Range rows;
+    Range columns;
+    /// The first column of the task that follows, if it needs other weights.
+    std::optional<int64_t> next_column;
+  };
+
+  /// For one of `products` alike, whose tasks all run together.
+  Blocking(const Lowering& lowering, const Panels& panels, int64_t rows, int64_t products);
+
+  int64_t count() const { return rows_.count() * panel_ranges_.count(); }
+  int64_t most_rows() const { return rows_.size(); }
+  Task operator[](int64_t index) const;
+
+ private:
+  Panels panels_;
+  Pieces rows_;
+  Pieces panel_ranges_;
+  /// Whether each thread should have its own weights and share the rows, or the other way round.
+  bool by_columns_ = false;
+};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,32 @@
+// The packed forms of a session's weights.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/function_ref.h"
+#include "lamina/tensor.h"
+
+namespace lamina::cpu {
+
+/// Each packing is made once, when a plan first needs it, and shared by all later plans.
+class WeightCache {
+ public:
+  /// `form` tells the packings of one weight apart. `pack` fills a new one of `floats` values.
+  std::shared_ptr<const void> find(const Tensor& weight, const std::string& form,
+                                   std::int64_t floats, FunctionRef<void(float*)> pack);
+
+ private:
+  struct Entry {
+    /// Held so that its address is never another weight's.
+    Tensor weight;
+    std::shared_ptr<void> packed;
+  };
+
+  std::mutex mutex_;
+  std::map<std::tuple<const void*, Shape, std::string>, Entry> entries_;
+};
+
+}  // namespace lamina::cpu

@@ -1,0 +1,47 @@
+#include "backends/cpu/window_walk.h"
+
+namespace lamina::cpu {
+
+WindowWalk::WindowWalk(Lowering& lowering, StepBuilder& step, const Node& node,
+                       const Geometry& geometry)
+    : geometry_(geometry),
+      batch_(lowering.fact(node.inputs[0]).shape[0]),
+      channels_(lowering.fact(node.inputs[0]).shape[1]),
+      input_(lowering.read_pixels(step, node.inputs[0])),
+      output_(lowering.write_pixels(step, node.outputs[0])),
+      pieces_(geometry.width().output, kTaskValues / channels_, 8) {
+  step.need_scratch(geometry.depth().kernel * geometry.height().kernel * sizeof(float*));
+}
+
+void WindowWalk::operator()(const Frame& frame,
+                            FunctionRef<void(const WindowLine&, const Place&)> work) const {
+  const WindowAxis& depth = geometry_.depth();
+  const WindowAxis& height = geometry_.height();
+  const WindowAxis& width = geometry_.width();
+  const int64_t items = batch_ * depth.output * height.output * pieces_.count();
+  for_each_item(frame.team, items, pieces_[0].count * channels_, [&](int64_t item, int thread) {
+    const int64_t line = item / pieces_.count();
+    const Range piece = pieces_[item % pieces_.count()];
+    const Place place{line / height.output % depth.output, line % height.output,
+                      line * width.output + piece.first};
+    const int64_t image = line / (height.output * depth.output);
+    auto* lines = frame.scratch<const float*>(thread);
+    int64_t count = 0;
+    for (int64_t depth_tap = 0; depth_tap < depth.kernel; ++depth_tap) {
+      for (int64_t height_tap = 0; height_tap < height.kernel; ++height_tap) {
+        const int64_t z = depth.position(place.z, depth_tap);
+        const int64_t y = height.position(place.y, height_tap);
+        const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.input;
+        lines[count++] = inside ? frame.at<const float>(input_.address) +
+                                      ((image * depth.input + z) * height.input + y) * width.input *
+                                          input_.stride
+                                : nullptr;
+      }
+    }
+    work({lines, count, input_.stride, width, piece.first, piece.count, channels_,
+          frame.at<float>(output_.address) + place.pixel * output_.stride, output_.stride},
+         place);
+  });
+}
+
+}  // namespace lamina::cpu

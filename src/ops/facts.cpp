@@ -1,0 +1,127 @@
+#include "ops/facts.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ops/registry.h"
+
+namespace lamina {
+namespace {
+
+bool inputs_are_known(const Node& node, const Facts& facts) {
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const ValueId id = node.inputs[index];
+    if (id != kNoValue && !facts[id].value && node.op->need(index) != Need::shape) {
+      return false;
+    }
+  }
+  return node.epilogue.empty();
+}
+
+/// Fusion relied on each operand stretching into the producer's result, and no further.
+void apply_epilogue(const Node& node, const Facts& facts, Shape& result) {
+  for (const ValueId id : node.epilogue.operands) {
+    if (broadcasts_into(facts[id].shape, result)) {
+      continue;
+    }
+    const std::optional<Shape> joint = broadcast(result, facts[id].shape);
+    if (!joint || operator_as<Load>(node) == nullptr) {
+      fail<InvalidInput>("{} does not broadcast into {}", facts[id].label(), to_string(result));
+    }
+    result = *joint;
+  }
+}
+
+void evaluate_unlabelled(const Node& node, Facts& facts) {
+  const ArgumentList inputs(facts, node.inputs);
+  std::vector<TensorType> types = node.op->infer(inputs);
+  if (types.size() < node.outputs.size()) {
+    fail<InvalidModel>("it lists {} outputs but has {}", node.outputs.size(), types.size());
+  }
+  if (!node.epilogue.empty()) {
+    apply_epilogue(node, facts, types[0].shape);
+  }
+  const bool known = inputs_are_known(node, facts);
+  bool has_elements = false;
+  for (size_t index = 0; index < node.outputs.size(); ++index) {
+    if (node.outputs[index] != kNoValue) {
+      check_shape(types[index].shape);
+      Fact& fact = facts[node.outputs[index]];
+      fact.dtype = types[index].dtype;
+      fact.shape = std::move(types[index].shape);
+      fact.value = known ? Tensor(fact.dtype, fact.shape) : Tensor();
+      has_elements = has_elements || fact.value.size() > 0;
+    }
+  }
+  if (has_elements) {
+    node.op->run(inputs, ArgumentList(facts, node.outputs));
+  }
+}
+
+}  // namespace
+
+ArgumentList::ArgumentList(const Facts& facts, std::span<const ValueId> ids) {
+  pointers_.reserve(ids.size());
+  for (const ValueId id : ids) {
+    pointers_.push_back(id == kNoValue ? nullptr : &facts[id]);
+  }
+}
+
+std::vector<TensorType> Load::infer(const Arguments& /*inputs*/) const {
+  return {{DType::float32, {}}};
+}
+
+void Load::run(const Arguments& /*inputs*/, const Arguments& /*outputs*/) const {
+  throw Error("internal error: the reference runs no fused node");
+}
+
+Facts constant_facts(const Graph& graph) {
+  Facts facts;
+  facts.reserve(graph.values.size());
+  for (const Value& value : graph.values) {
+    facts.push_back(
+        {value.constant.dtype(), value.constant.shape(), value.constant, value.info.name});
+  }
+  return facts;
+}
+
+bool can_evaluate(const Node& node, const Facts& facts) {
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const ValueId id = node.inputs[index];
+    if (id != kNoValue &&
+        (facts[id].dtype == DType::undefined ||
+         (node.op->need(index) == Need::elements_for_shape && !facts[id].value))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void evaluate(const Node& node, Facts& facts) {
+  try {
+    evaluate_unlabelled(node, facts);
+  } catch (const Error&) {
+    rethrow_with_context(node.label());
+  }
+}
+
+Facts evaluate(const Graph& graph, std::span<const Fact> inputs) {
+  Facts facts = constant_facts(graph);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const ValueId id = graph.inputs[index];
+    facts[id] = inputs[index];
+    facts[id].name = graph.name(id);
+  }
+  for (const Node& node : graph.nodes) {
+    evaluate(node, facts);
+  }
+  return facts;
+}
+
+bool needs_step(const Node& node, const Facts& facts) {
+  return std::ranges::any_of(node.outputs, [&](ValueId id) {
+    return id != kNoValue && !facts[id].value && facts[id].size() > 0;
+  });
+}
+
+}  // namespace lamina

@@ -1,0 +1,12 @@
+// Lays a plan's temporary buffers out in one block of memory.
+#pragma once
+
+#include "runtime/plan.h"
+
+namespace lamina {
+
+/// Sets the position of each arena buffer, and the plan's `arena_bytes`. A buffer lives from the
+/// first step that touches it to the last, and two share memory only if their lives do not meet.
+void lay_out_arena(Plan& plan);
+
+}  // namespace lamina

@@ -1,0 +1,43 @@
+// What a backend provides.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ops/facts.h"
+#include "passes/passes.h"
+#include "runtime/plan.h"
+
+namespace lamina {
+
+class PlanBuilder;
+
+/// One serves a session, and all its threads.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Text that lives as long as the program.
+  virtual std::string_view name() const = 0;
+
+  /// Asked again for each new shape, so the answer may depend on sizes. It must stay true of a
+  /// node that the backend's own passes rewrote.
+  virtual bool supports(const Graph& graph, const Node& node, const Facts& facts) const = 0;
+
+  /// The rewrites that it wants for its nodes, in order. Without `fuse`, none may merge nodes.
+  virtual std::vector<Pass> passes(bool fuse) const = 0;
+
+  /// Adds the steps for a run of nodes that it supports, and places their outputs. It sees them
+  /// together so that one node's layout or kernel can serve the next.
+  virtual void compile(std::span<const Node* const> partition, PlanBuilder& builder) const = 0;
+
+  /// A kernel that moves a tensor from one layout to another.
+  virtual Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const = 0;
+};
+
+/// Plain kernels for every operator, one step a node.
+std::shared_ptr<const Backend> make_reference_backend();
+
+}  // namespace lamina

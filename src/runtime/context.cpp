@@ -1,0 +1,100 @@
+#include "runtime/context.h"
+
+#include "base/error.h"
+#include "base/os.h"
+
+#if defined(LAMINA_SANITIZE)
+#include <sanitizer/asan_interface.h>
+
+#include <cstring>
+#endif
+
+namespace lamina {
+namespace {
+
+#if defined(LAMINA_SANITIZE)
+/// AddressSanitizer sees the arena as one block. So while a step runs, all of it but what the step
+/// declared is forbidden. It starts out as NaN, which shows wherever a kernel reads it unwritten.
+class Fence {
+ public:
+  Fence(std::byte* memory, int64_t bytes) : memory_(memory), bytes_(bytes) {
+    std::memset(memory, 0xFF, bytes);
+  }
+  ~Fence() { ASAN_UNPOISON_MEMORY_REGION(memory_, bytes_); }
+  Fence(const Fence&) = delete;
+  Fence& operator=(const Fence&) = delete;
+
+  void open_for(const Plan& plan, const Step& step, const Frame& frame) const {
+    ASAN_POISON_MEMORY_REGION(memory_, bytes_);
+    step.for_each_buffer([&](int buffer) {
+      if (plan.buffers[buffer].role == Buffer::Role::arena) {
+        ASAN_UNPOISON_MEMORY_REGION(frame.buffers[buffer], plan.buffers[buffer].bytes);
+      }
+    });
+    for (int thread = 0; thread < plan.threads; ++thread) {
+      ASAN_UNPOISON_MEMORY_REGION(frame.scratch<std::byte>(thread), step.scratch_bytes);
+    }
+  }
+
+ private:
+  std::byte* memory_;
+  int64_t bytes_;
+};
+#else
+struct Fence {
+  Fence(std::byte* /*memory*/, int64_t /*bytes*/) {}
+  void open_for(const Plan& /*plan*/, const Step& /*step*/, const Frame& /*frame*/) const {}
+};
+#endif
+
+void check_stop(const RunControl& control) {
+  if (control.cancelled != nullptr && control.cancelled->load(std::memory_order_relaxed)) {
+    throw Cancelled("the run was cancelled");
+  }
+  if (control.deadline && std::chrono::steady_clock::now() >= *control.deadline) {
+    throw Cancelled("the run took longer than its timeout");
+  }
+}
+
+}  // namespace
+
+void Context::reserve(const Plan& plan) {
+  if (memory_ == nullptr || capacity_ < plan.working_bytes()) {
+    memory_ = nullptr;
+    memory_ = os::allocate(plan.working_bytes());
+    capacity_ = plan.working_bytes();
+  }
+  buffers_.resize(plan.buffers.size());
+}
+
+void Context::execute(const Plan& plan, std::span<const void* const> inputs,
+                      std::span<void* const> outputs, const RunControl& control) {
+  reserve(plan);
+  auto* arena = static_cast<std::byte*>(memory_.get());
+  for (size_t index = 0; index < buffers_.size(); ++index) {
+    const Buffer& buffer = plan.buffers[index];
+    const void* base = buffer.role == Buffer::Role::arena    ? arena + buffer.position
+                       : buffer.role == Buffer::Role::input  ? inputs[buffer.position]
+                       : buffer.role == Buffer::Role::output ? outputs[buffer.position]
+                                                             : buffer.elements.get();
+    buffers_[index] = static_cast<std::byte*>(const_cast<void*>(base));
+  }
+  Team team(plan.threads);
+  const Frame frame{buffers_, arena + plan.arena_bytes, plan.scratch_bytes, team};
+  const Fence fence(arena, plan.working_bytes());
+  for (const Step& step : plan.steps) {
+    check_stop(control);
+    fence.open_for(plan, step, frame);
+    if (control.observer != nullptr) {
+      control.observer->before(step);
+    }
+    if (step.run) {
+      step.run(frame);
+    }
+    if (control.observer != nullptr) {
+      control.observer->after(step);
+    }
+  }
+}
+
+}  // namespace lamina

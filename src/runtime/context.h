@@ -1,0 +1,43 @@
+// Running a plan.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+
+#include "runtime/plan.h"
+
+namespace lamina {
+
+/// Sees each step of a run, for the tools that inspect one.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+  virtual void before(const Step& step) = 0;
+  virtual void after(const Step& step) = 0;
+};
+
+struct RunControl {
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  const std::atomic<bool>* cancelled = nullptr;
+  StepObserver* observer = nullptr;
+};
+
+/// The memory of one run at a time. It serves any plan, and grows to the largest.
+class Context {
+ public:
+  /// After this, running the plan allocates nothing.
+  void reserve(const Plan& plan);
+
+  /// Inputs and outputs are dense, and no output overlaps an input or another output.
+  /// Throws `Cancelled` between steps as `control` asks.
+  void execute(const Plan& plan, std::span<const void* const> inputs,
+               std::span<void* const> outputs, const RunControl& control = {});
+
+ private:
+  std::shared_ptr<void> memory_;
+  int64_t capacity_ = 0;
+  std::vector<std::byte*> buffers_;
+};
+
+}  // namespace lamina

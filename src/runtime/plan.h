@@ -1,0 +1,114 @@
+// A plan: everything about running a graph on inputs of one shape, decided in advance.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "graph/graph.h"
+#include "ops/operator.h"
+
+namespace lamina {
+
+/// A place in one of a plan's buffers. It becomes a pointer only in a run.
+struct Address {
+  int buffer = -1;
+  /// In bytes.
+  int64_t offset = 0;
+
+  bool operator==(const Address&) const = default;
+};
+
+/// Where a tensor's elements lie. Its layout is nothing but these strides, in ONNX's axis order.
+struct Placement {
+  Address address;
+  Strides strides;
+};
+
+struct Buffer {
+  enum class Role { arena, input, output, constant };
+
+  Role role = Role::arena;
+  int64_t bytes = 0;
+  /// The offset in the arena, or the number of the input or output.
+  int64_t position = 0;
+  /// A constant's memory.
+  std::shared_ptr<const void> elements;
+};
+
+/// What a kernel sees of the run that it is part of.
+struct Frame {
+  template <class T>
+  T* at(Address address) const {
+    return reinterpret_cast<T*>(buffers[address.buffer] + address.offset);
+  }
+
+  /// The scratch that the step asked for, aligned to a cache line.
+  template <class T>
+  T* scratch(int thread) const {
+    return reinterpret_cast<T*>(first_scratch + thread * scratch_stride);
+  }
+
+  std::span<std::byte* const> buffers;
+  std::byte* first_scratch;
+  int64_t scratch_stride;
+  Team& team;
+};
+
+using Kernel = std::function<void(const Frame&)>;
+
+/// A value as one step reads or writes it.
+struct Binding {
+  ValueId value = kNoValue;
+  TensorType type;
+  Placement placement;
+};
+
+struct Step {
+  std::string kernel;
+  std::string_view backend;
+  /// Indices into `Model::file_nodes`. Empty for a copy that the engine added.
+  std::vector<int> origins;
+  std::vector<Binding> inputs;
+  std::vector<Binding> outputs;
+  /// The other buffers that it touches, such as packed weights.
+  std::vector<int> workspaces;
+  /// For each thread.
+  int64_t scratch_bytes = 0;
+  double flops = 0;
+  /// Empty for a view, which has nothing to do.
+  Kernel run;
+
+  template <class Visitor>
+  void for_each_buffer(const Visitor& visit) const {
+    for (const auto* bindings : {&inputs, &outputs}) {
+      for (const Binding& binding : *bindings) {
+        visit(binding.placement.address.buffer);
+      }
+    }
+    for (const int buffer : workspaces) {
+      visit(buffer);
+    }
+  }
+};
+
+/// Immutable once built. Its inputs and outputs are dense and row-major.
+struct Plan {
+  /// The memory that a run needs beside its inputs, outputs and constants.
+  int64_t working_bytes() const { return arena_bytes + threads * scratch_bytes; }
+
+  /// The graph that the steps' values belong to.
+  std::shared_ptr<const Graph> graph;
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  std::vector<TensorType> outputs;
+  int64_t arena_bytes = 0;
+  /// The most that a step needs for each thread.
+  int64_t scratch_bytes = 0;
+  int threads = 1;
+};
+
+}  // namespace lamina

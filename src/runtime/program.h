@@ -1,0 +1,48 @@
+// A program: a graph partitioned among backends and fused. It serves many input sizes.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "runtime/backend.h"
+
+namespace lamina {
+
+/// How a session wants its graphs compiled.
+struct Target {
+  /// The one asked for, then those that it falls back to.
+  std::vector<std::shared_ptr<const Backend>> backends;
+  int threads = 1;
+  bool fuse = true;
+  /// Called with no lock held.
+  std::function<void(std::string_view)> warn;
+};
+
+class Program {
+ public:
+  /// Rewrites the graph with these inputs in view. Throws `Unsupported` if no backend has a node.
+  Program(Graph graph, std::span<const Fact> inputs, const Target& target);
+
+  /// The facts for other inputs, or nothing if a guard fails and they need another program: a type
+  /// or a rank differs, an operand no longer broadcasts, or a node would go to another backend.
+  std::optional<Facts> fit(std::span<const Fact> inputs, const Target& target) const;
+
+  /// Picks kernels and layouts for facts that `fit` gave.
+  Plan plan(const Facts& facts, const Target& target) const;
+
+  /// What the user should know of it, if anything.
+  const std::string& warning() const { return warning_; }
+
+ private:
+  using Form = std::pair<DType, int64_t>;
+
+  std::shared_ptr<const Graph> graph_;
+  /// The type and rank of each value.
+  std::vector<Form> forms_;
+  /// For each node; null where a run has nothing to do.
+  std::vector<const Backend*> backends_;
+  std::string warning_;
+};
+
+}  // namespace lamina
