@@ -16,7 +16,7 @@ int64_t cropped(int64_t amount) {
 
 /// What cropping leaves of an axis.
 int64_t kept(int64_t size, const PadAmount& amount) {
-  return size - cropped(amount.begin) - cropped(amount.end);
+  return std::max<int64_t>(size - cropped(amount.begin) - cropped(amount.end), 0);
 }
 
 }  // namespace
@@ -64,7 +64,7 @@ std::vector<TensorType> Pad::infer(const Arguments& inputs) const {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const int64_t rest = kept(x.shape[axis], pads[axis]);
     shape[axis] += pads[axis].begin + pads[axis].end;
-    if (rest < 0) {
+    if (shape[axis] < 0) {
       fail<InvalidInput>("the pads crop more than there is from axis {} of {}", axis, x.label());
     }
     if (rest == 0 && shape[axis] > 0 && mode != PadMode::constant) {

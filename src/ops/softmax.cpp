@@ -1,11 +1,11 @@
 // Normalisations along one axis that need no parameters: Softmax and its kin, LpNormalization, LRN.
 #include <algorithm>
+#include <cmath>
 
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
-#include "ops/numbers.h"
 
 namespace lamina {
 namespace {
@@ -13,6 +13,14 @@ namespace {
 Lanes lanes_of(const Softmax& softmax, const Fact& x) {
   const int64_t first = resolve_axis(softmax.axis, x);
   return {x.shape, first, softmax.to_last_axis ? x.rank() : first + 1};
+}
+
+int64_t first_maximum(const std::vector<double>& x, const Lanes& lanes, int64_t lane) {
+  int64_t best = lanes.at(lane, 0);
+  for (int64_t i = 1; i < lanes.length; ++i) {
+    best = x[lanes.at(lane, i)] > x[best] ? lanes.at(lane, i) : best;
+  }
+  return best;
 }
 
 /// One at the first maximum, and zero elsewhere.
@@ -29,11 +37,7 @@ class Hardmax final : public Operator {
     const std::vector<double> x = to_doubles(inputs[0].value);
     std::vector<double> y(x.size());
     for (int64_t lane = 0; lane < lanes.count(); ++lane) {
-      int64_t best = lanes.at(lane, 0);
-      for (int64_t i = 1; i < lanes.length; ++i) {
-        best = x[lanes.at(lane, i)] > x[best] ? lanes.at(lane, i) : best;
-      }
-      y[best] = 1;
+      y[first_maximum(x, lanes, lane)] = 1;
     }
     store(y, outputs[0].value);
   }
@@ -149,17 +153,18 @@ void Softmax::run(const Arguments& inputs, const Arguments& outputs) const {
   const Lanes lanes = lanes_of(*this, inputs[0]);
   std::vector<double> x = to_doubles(inputs[0].value);
   for (int64_t lane = 0; lane < lanes.count(); ++lane) {
-    double largest = -kInfinity;
+    const int64_t best = first_maximum(x, lanes, lane);
+    const double largest = x[best];
+    // The sum less the largest element's one, beside which the rest could be lost in rounding.
+    double rest = 0;
     for (int64_t i = 0; i < lanes.length; ++i) {
-      largest = Reals::maximum(largest, x[lanes.at(lane, i)]);
-    }
-    double sum = 0;
-    for (int64_t i = 0; i < lanes.length; ++i) {
-      sum += std::exp(x[lanes.at(lane, i)] - largest);
+      const double shifted = x[lanes.at(lane, i)] - largest;
+      rest += lanes.at(lane, i) == best ? std::expm1(shifted) : std::exp(shifted);
     }
     for (int64_t i = 0; i < lanes.length; ++i) {
       double& value = x[lanes.at(lane, i)];
-      value = logarithm ? value - largest - std::log(sum) : std::exp(value - largest) / sum;
+      value =
+          logarithm ? value - largest - std::log1p(rest) : std::exp(value - largest) / (1 + rest);
     }
   }
   store(x, outputs[0].value);

@@ -96,6 +96,10 @@ WINDOWS = {
         Call("Resize", counting(9), None, floats([1 / 3]), **FLOOR),
         floats([1, 4, 7]),
     ),
+    "a crop may reach into the other side's padding": (
+        Call("Pad", counting(2, 3), ints(0, -4, 0, 3), floats(7)),
+        7 * ones(2, 2),
+    ),
     "Pad crops before it reflects": (
         Call("Pad", counting(4), ints(-2, 3), mode="reflect"),
         floats([3, 4, 3, 4, 3]),

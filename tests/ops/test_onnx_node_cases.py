@@ -1,6 +1,7 @@
 """ONNX's own node tests: each gives the right values, or is refused for a known reason."""
 
 import copy
+import re
 import warnings
 
 import numpy as np
@@ -19,14 +20,23 @@ TYPES = {
 OPERATORS = documented_operators()
 DAMAGES = 5
 
-# Its indices address the shape that the attributes imply, and the result is then padded. Lamina's
-# address `output_shape`, as in PyTorch and ONNX Runtime; test_known_answers.py has that case.
-OTHER_READING = "test_maxunpool_export_with_output_shape"
+# Cases whose values Lamina does not give, by a pattern for their names.
+DISPUTED = [
+    # Its divisor counts what ceil_mode adds beyond the padding. Lamina's and ONNX Runtime's do not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+    # These spell an operator out in nodes, but expect the values of the operator itself. Rounding
+    # after each node loses those: the logarithm of 1 + 3e-8 is zero in float32.
+    "test_logsoftmax_small_log_probability_.*_expanded(_ver18)?",
+    "test_attention_4d_causal_fp16_expanded",
+]
+# The reader turns these into their successors.
+DEPRECATED = {"Scatter", "Upsample"}
 
 
 @pytest.fixture(scope="module")
 def cases():
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         return load_model_tests(kind="node")
 
 
@@ -39,8 +49,10 @@ def reason_to_refuse(case):
     graph = case.model.graph
     if any(v.type.tensor_type.elem_type not in TYPES for v in [*graph.input, *graph.output]):
         return "type|operator|sequence|optional"
-    if any(node.domain or node.op_type not in OPERATORS for node in graph.node):
-        return "that Lamina does not have"
+    if any(node.domain or node.op_type not in OPERATORS | DEPRECATED for node in graph.node):
+        return "that Lamina does not have|Lamina reads that operator from opset"
+    if case.name == "test_maxunpool_export_4d":
+        return "4 spatial axes"
     if "training" in case.name:
         return "training mode"
     if graph.node[0].op_type == "Gemm" and len(graph.input[0].type.tensor_type.shape.dim) != 2:
@@ -72,7 +84,10 @@ def test_every_case_is_right_or_refused(cases, backend):
     faults = []
     for case in cases:
         try:
-            if case.name != OTHER_READING:
+            if re.fullmatch("|".join(DISPUTED), case.name):
+                with pytest.raises(AssertionError, match="Not equal to tolerance"):
+                    check(case, backend)
+            else:
                 check(case, backend)
         except (AssertionError, lamina.Error, pytest.fail.Exception) as error:
             faults.append(f"{case.name}: {' '.join(str(error).split())[:300]}")
@@ -92,7 +107,8 @@ def test_each_of_several_outputs_can_be_asked_for_alone(cases, backend):
 
 def test_every_operator_has_a_case_that_runs(cases):
     runnable = [case for case in cases if not reason_to_refuse(case)]
-    assert {node.op_type for case in runnable for node in case.model.graph.node} == OPERATORS
+    used = {node.op_type for case in runnable for node in case.model.graph.node}
+    assert used == OPERATORS | DEPRECATED
 
 
 def hostile_integer(rng):

@@ -98,6 +98,9 @@ def pad(rng):
     axes = rng.permutation(rank)[: rng.integers(1, rank + 1)] - rank * rng.integers(2)
     pads = ints(*draw(rng, 0, 7, 2 * len(axes)))
     mode = str(rng.choice(["constant", "reflect", "edge", "wrap"]))
+    if mode == "reflect":
+        # The oracle reflects only once.
+        pads %= np.tile(np.take(x.shape, axes), 2)
     return Call("Pad", x, pads, np.array(7, x.dtype), axes, mode=mode)
 
 

@@ -64,7 +64,7 @@ INVALID_INPUTS = [
     (Call("Split", ones(4), ints(5, -1), outputs=2), "do not split axis 0"),
     (Call("Tile", ones(8), ints(HUGE)), "past the limit"),
     (Call("Pad", ones(2), ints(HUGE, HUGE)), "past the limit"),
-    (Call("Pad", ones(2), ints(-3, 5)), "crop more than there is"),
+    (Call("Pad", ones(2), ints(-3, 0)), "crop more than there is"),
     (Call("Pad", ones(0), ints(1, 1), mode="edge"), "only a constant can pad it"),
     (Call("Resize", ones(2), None, floats([np.nan])), "must be positive"),
     (Call("Resize", ones(2), None, floats([1e30])), "past the limit"),
