@@ -198,6 +198,8 @@ int execute(int count, char** arguments) {
     app.parse(count, arguments);
   } catch (const CLI::Success& success) {
     return app.exit(success);
+  } catch (const CLI::RequiredError& error) {
+    refuse("{}; put it first, since -i, --shape and --outputs take all that follows", error.what());
   } catch (const CLI::ParseError& error) {
     refuse("{} (see --help)", error.what());
   }

@@ -20,8 +20,9 @@ template <class T>
 std::optional<std::vector<T>> parse_list(std::string_view text, std::string_view separators) {
   std::vector<T> values;
   for (const std::string_view part : split(without_brackets(text), separators)) {
-    const char* end = part.data() + part.size();
-    const auto parsed = std::from_chars(part.data(), end, values.emplace_back());
+    const char* begin = part.data();
+    const char* end = begin + part.size();
+    const auto parsed = std::from_chars(begin, end, values.emplace_back());
     if (parsed.ec != std::errc() || parsed.ptr != end || !std::isfinite(values.back())) {
       return std::nullopt;
     }

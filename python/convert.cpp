@@ -14,10 +14,6 @@ nb::object checked(PyObject* object) {
   return nb::steal(object);
 }
 
-nb::str decode(std::string_view bytes, const char* errors) {
-  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), errors)));
-}
-
 nb::dlpack::dtype_code kind_of(DType dtype) {
   using Code = nb::dlpack::dtype_code;
   switch (dtype) {
@@ -46,13 +42,14 @@ nb::object to_axis(const Dimension& axis) {
 
 void raise(const char* kind, const Error& error) {
   PyErr_SetObject(nb::module_::import_("lamina._errors").attr(kind).ptr(),
-                  decode(error.what(), "backslashreplace").ptr());
+                  to_text(error.what()).ptr());
 }
 
 }  // namespace
 
 nb::str to_text(std::string_view bytes) {
-  return decode(bytes, "surrogateescape");
+  return nb::borrow<nb::str>(
+      checked(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "backslashreplace")));
 }
 
 std::string to_name(nb::handle text) {
@@ -60,7 +57,7 @@ std::string to_name(nb::handle text) {
     throw InvalidInput(std::string("a name must be a str, not ") + nb::repr(text).c_str());
   }
   const auto bytes = nb::borrow<nb::bytes>(
-      checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
+      checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace")));
   return {bytes.c_str(), bytes.size()};
 }
 

@@ -15,7 +15,7 @@ namespace lamina::python {
 
 namespace nb = nanobind;
 
-/// A file may hold names that are not UTF-8. They survive the trip there and back.
+/// What is not UTF-8, as a path in a message may be, comes out as escapes.
 nb::str to_text(std::string_view bytes);
 std::string to_name(nb::handle text);
 
