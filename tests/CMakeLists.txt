@@ -9,3 +9,5 @@ target_link_libraries(lamina_tests PRIVATE
 # The tests' own code is not worth the time that it takes to optimise.
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
 add_test(NAME lamina_tests COMMAND lamina_tests)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)

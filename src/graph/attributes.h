@@ -43,7 +43,7 @@ class Attributes {
 
   template <class T>
   T get(std::string_view name, std::type_identity_t<T> otherwise) const {
-    return has(name) ? get<T>(name) : otherwise;
+    return has(name) ? get<T>(name) : std::move(otherwise);
   }
 
  private:

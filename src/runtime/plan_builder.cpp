@@ -66,7 +66,7 @@ Placement PlanBuilder::laid_out(ValueId id, FunctionRef<bool(const Strides&)> ac
     }
   }
   Placement copy = allocate(id, std::move(strides));
-  add_copy(id, fact(id).shape, copy);
+  add_copy(id, fact(id).shape, placement(id), copy);
   return copy;
 }
 
@@ -76,16 +76,14 @@ Placement PlanBuilder::dense(ValueId id) {
       id, [&](const Strides& strides) { return is_dense(shape, strides); }, dense_strides(shape));
 }
 
-void PlanBuilder::add_copy(ValueId id, const Shape& shape, const Placement& to) {
-  const Fact& source = fact(id);
-  const Placement from = placement(id);
-  const TensorType type{source.dtype, shape};
-  const Placement stretched{from.address, broadcast_strides(source.shape, from.strides, shape)};
+void PlanBuilder::add_copy(ValueId id, const Shape& shape, const Placement& from,
+                           const Placement& to) {
+  const TensorType type{fact(id).dtype, shape};
   add_step({.kernel = "copy",
             .backend = mover_.name(),
-            .inputs = {{id, {source.dtype, source.shape}, from}},
+            .inputs = {{id, type, from}},
             .outputs = {{id, type, to}},
-            .run = mover_.copy(type, stretched, to)});
+            .run = mover_.copy(type, from, to)});
 }
 
 void PlanBuilder::add_step(Step step) {
@@ -112,7 +110,7 @@ Plan PlanBuilder::finish() && {
     if (found != placements_[id].end()) {
       plan_.buffers[found->address.buffer] = callers;
     } else {
-      add_copy(id, output.shape, {add_buffer(callers), dense_strides(output.shape)});
+      add_copy(id, output.shape, placement(id), {add_buffer(callers), dense_strides(output.shape)});
     }
   }
   lay_out_arena(plan_);

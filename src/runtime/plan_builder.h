@@ -43,8 +43,8 @@ class PlanBuilder {
   Placement laid_out(ValueId id, FunctionRef<bool(const Strides&)> accept, Strides strides);
   Placement dense(ValueId id);
 
-  /// Adds a step that copies the value, stretched to `shape`, to `to`.
-  void add_copy(ValueId id, const Shape& shape, const Placement& to);
+  /// Adds a step that copies the value. `from` may stretch it to a larger shape.
+  void add_copy(ValueId id, const Shape& shape, const Placement& from, const Placement& to);
 
   void add_step(Step step);
 

@@ -45,10 +45,12 @@ Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
       return program.plan(*facts, target_);
     }
   }
-  const Program& program = programs_.emplace_front(segment_.graph, given, target_);
-  if (programs_.size() > kKeptPrograms) {
+  Program fresh(segment_.graph, given, target_);
+  if (programs_.size() == kKeptPrograms) {
     programs_.pop_back();
   }
+  const auto place = std::ranges::upper_bound(programs_, fresh.size(), {}, &Program::size);
+  const Program& program = *programs_.insert(place, std::move(fresh));
   warning = program.warning();
   return program.plan(program.fit(given, target_).value(), target_);
 }

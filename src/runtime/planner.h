@@ -35,6 +35,7 @@ class Planner {
 
   /// Held while planning, which a thread whose plan is ready never waits for.
   std::mutex planning_;
+  /// The most fused first, since several may fit.
   std::list<Program> programs_;
 
   std::mutex lookup_;

@@ -31,6 +31,9 @@ class Program {
   /// Picks kernels and layouts for facts that `fit` gave.
   Plan plan(const Facts& facts, const Target& target) const;
 
+  /// The nodes that fusion left.
+  std::size_t size() const { return backends_.size(); }
+
   /// What the user should know of it, if anything.
   const std::string& warning() const { return warning_; }
 

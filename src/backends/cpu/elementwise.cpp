@@ -35,9 +35,7 @@ Grid widest_grid(const Lowering& lowering, const Node& node, const Order& order,
     const Shape& own = lowering.fact(id).shape;
     Strides strides = broadcast_strides(own, lowering.builder.placement(id).strides, shape);
     if (!grid.admits(strides)) {  // It will be copied to the result's order.
-      Shape aligned(shape.size() - own.size(), 1);
-      aligned.insert(aligned.end(), own.begin(), own.end());
-      strides = broadcast_strides(aligned, strides_in(aligned, order), shape);
+      strides = broadcast_strides(own, grid.strides_for(own), shape);
     }
     layouts.push_back(std::move(strides));
   }

@@ -38,6 +38,13 @@ bool Grid::admits(Sizes strides) const {
   return joint_stride(shape, strides, rows()) && (column_stride == 0 || column_stride == 1);
 }
 
+Strides Grid::strides_for(Sizes operand) const {
+  Shape aligned(shape.size() - operand.size(), 1);
+  aligned.insert(aligned.end(), operand.begin(), operand.end());
+  const Strides strides = strides_in(aligned, order);
+  return {strides.end() - std::ssize(operand), strides.end()};
+}
+
 Finish Finisher::in_registers(const Frame& frame) const {
   Finish finish = bounds_;
   if (bias_) {
@@ -82,33 +89,35 @@ Source FinisherBuilder::operand_at(Address address, const Strides& strides) {
   return Source::operand(finisher_.operands_.size() - 1);
 }
 
+Source FinisherBuilder::written_out(ValueId id, const Placement& stretched) {
+  PlanBuilder& builder = lowering_.builder;
+  const Placement full{builder.temporary(element_count(grid_.shape) * sizeof(float)),
+                       strides_in(grid_.shape, grid_.order)};
+  builder.add_copy(id, grid_.shape, stretched, full);
+  return operand_at(step_.use(full.address), full.strides);
+}
+
 Source FinisherBuilder::operand_along(ValueId id, size_t axis) {
+  const Placement placement = lowering_.builder.dense(id);
   Strides strides(grid_.shape.size(), 0);
   strides[axis] = 1;
-  return operand_at(step_.read(id, lowering_.builder.dense(id)), strides);
+  return grid_.admits(strides) ? operand_at(step_.read(id, placement), strides)
+                               : written_out(id, {placement.address, strides});
 }
 
 Source FinisherBuilder::operand(ValueId id) {
-  PlanBuilder& builder = lowering_.builder;
-  const Shape& shape = builder.fact(id).shape;
+  const Shape& shape = lowering_.fact(id).shape;
   const auto stretched = [&](Sizes strides) {
     return broadcast_strides(shape, strides, grid_.shape);
   };
   const auto suits = [&](const Strides& strides) { return grid_.admits(stretched(strides)); };
-
-  Shape aligned(grid_.shape.size() - shape.size(), 1);
-  aligned.insert(aligned.end(), shape.begin(), shape.end());
-  Strides reordered = strides_in(aligned, grid_.order);
-  reordered.erase(reordered.begin(), reordered.end() - std::ssize(shape));
-  if (suits(reordered)) {
-    const Placement placement = builder.laid_out(id, suits, reordered);
-    return operand_at(step_.read(id, placement), stretched(placement.strides));
+  const Strides reordered = grid_.strides_for(shape);
+  if (!suits(reordered)) {
+    const Placement placement = lowering_.builder.placement(id);
+    return written_out(id, {placement.address, stretched(placement.strides)});
   }
-  // It varies along some of the axes that make a row and not along others, so it is written out.
-  const Placement full{builder.temporary(element_count(grid_.shape) * sizeof(float)),
-                       strides_in(grid_.shape, grid_.order)};
-  builder.add_copy(id, grid_.shape, full);
-  return operand_at(step_.use(full.address), full.strides);
+  const Placement placement = lowering_.builder.laid_out(id, suits, reordered);
+  return operand_at(step_.read(id, placement), stretched(placement.strides));
 }
 
 void FinisherBuilder::append(const Epilogue& epilogue) {

@@ -18,6 +18,9 @@ struct Grid {
   /// Whether a tensor at these strides can be read as a `Stream` in each plane.
   bool admits(Sizes strides) const;
 
+  /// Dense strides, in the grid's order, for a shape that broadcasts into it.
+  Strides strides_for(Sizes operand) const;
+
   Shape shape;
   Order order;
   /// Places in `order`.
@@ -87,6 +90,8 @@ class FinisherBuilder {
   Finisher finish(const Epilogue& epilogue, bool use_registers) &&;
 
  private:
+  /// For an operand that varies along only some of the axes that make a row or a column.
+  Source written_out(ValueId id, const Placement& stretched);
   void append(const Epilogue& epilogue);
   bool move_to_registers(const Instruction& instruction);
 

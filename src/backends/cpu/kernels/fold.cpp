@@ -133,17 +133,39 @@ void fold_columns(Fold fold, const Strip& strip, float* to) {
   kKernels[static_cast<int>(fold)](strip, to);
 }
 
-/// Kahan's sum, whose error does not grow with the count.
-struct CarefulSum {
-  HWY_INLINE void add(Vector value) {
-    const Vector corrected = value - excess;
-    const Vector next = total + corrected;
-    excess = (next - total) - corrected;
-    total = next;
+/// The divisor of a softmax: the sum of e^x over values whose largest is zero.
+class PowerSum {
+ public:
+  HWY_INLINE PowerSum() : ones_(zero()), rest_(zero()), excess_(zero()) {}
+
+  /// The ones are counted apart, so that the logarithm of a sum near one keeps its digits.
+  /// The rest is Kahan's sum, whose error does not grow with the count.
+  HWY_INLINE void add(Vector power) {
+    const auto is_one = power == splat(1);
+    ones_ += hn::IfThenElseZero(is_one, power);
+    const Vector corrected = hn::IfThenZeroElse(is_one, power) - excess_;
+    const Vector next = rest_ + corrected;
+    excess_ = (next - rest_) - corrected;
+    rest_ = next;
   }
 
-  Vector total;
-  Vector excess;
+  HWY_INLINE void join_lanes() {
+    ones_ = hn::SumOfLanes(kTag, ones_);
+    rest_ = hn::SumOfLanes(kTag, rest_);
+  }
+
+  /// What a stored value is multiplied by, and what is then taken off it.
+  HWY_INLINE Vector scale(bool logarithm) const {
+    return logarithm ? splat(1) : splat(1) / (ones_ + rest_);
+  }
+  HWY_INLINE Vector shift(bool logarithm) const {
+    return logarithm ? log1p(ones_ - splat(1) + rest_) : zero();
+  }
+
+ private:
+  Vector ones_;
+  Vector rest_;
+  Vector excess_;
 };
 
 void softmax_rows(const Strip& strip, bool logarithm, float* to, int64_t stride) {
@@ -151,16 +173,16 @@ void softmax_rows(const Strip& strip, bool logarithm, float* to, int64_t stride)
     const float* from = strip.data + row * strip.stride;
     float* output = to + row * stride;
     const Vector top = splat(fold_row<Fold::maximum>(from, strip.columns, 0));
-    CarefulSum sum{zero(), zero()};
+    PowerSum sum;
     for_each_vector(strip.columns, [&](int64_t column, auto access) LAMINA_LAMBDA {
       const Vector shifted = access.load(from + column) - top;
       const Vector power = exp(shifted);
       sum.add(where(access, power, zero()));
       access.store(logarithm ? shifted : power, output + column);
     });
-    const Vector total = hn::SumOfLanes(kTag, sum.total);
-    const Vector scale = logarithm ? splat(1) : splat(1) / total;
-    const Vector shift = logarithm ? log(total) : zero();
+    sum.join_lanes();
+    const Vector scale = sum.scale(logarithm);
+    const Vector shift = sum.shift(logarithm);
     for_each_vector(strip.columns, [&](int64_t column, auto access) LAMINA_LAMBDA {
       access.store(hn::MulSub(access.load(output + column), scale, shift), output + column);
     });
@@ -173,15 +195,15 @@ void softmax_columns(const Strip& strip, bool logarithm, float* to, int64_t stri
     for (int64_t row = 0; row < strip.rows; ++row) {
       top = maximum(top, access.load(strip.data + row * strip.stride + column));
     }
-    CarefulSum sum{zero(), zero()};
+    PowerSum sum;
     for (int64_t row = 0; row < strip.rows; ++row) {
       const Vector shifted = access.load(strip.data + row * strip.stride + column) - top;
       const Vector power = exp(shifted);
       sum.add(power);
       access.store(logarithm ? shifted : power, to + row * stride + column);
     }
-    const Vector scale = logarithm ? splat(1) : splat(1) / sum.total;
-    const Vector shift = logarithm ? log(sum.total) : zero();
+    const Vector scale = sum.scale(logarithm);
+    const Vector shift = sum.shift(logarithm);
     for (int64_t row = 0; row < strip.rows; ++row) {
       float* output = to + row * stride + column;
       access.store(hn::MulSub(access.load(output), scale, shift), output);

@@ -64,7 +64,6 @@ Vector power(Vector a, Vector b) {
 
 void execute(Function function, const Block& to, const Arguments& arguments) {
   using V = Vector;
-  constexpr float kRootHalf = std::numbers::sqrt2_v<float> / 2;
   switch (function) {
     LAMINA_CASE(add, (V a, V b), a + b);
     LAMINA_CASE(subtract, (V a, V b), a - b);
@@ -73,7 +72,8 @@ void execute(Function function, const Block& to, const Arguments& arguments) {
     LAMINA_CASE(minimum, (V a, V b), minimum(a, b));
     LAMINA_CASE(maximum, (V a, V b), maximum(a, b));
     LAMINA_CASE(power, (V a, V b), power(a, b));
-    LAMINA_CASE(if_negative, (V a, V b, V c), hn::IfThenElse(a < zero(), b, c));
+    LAMINA_CASE(if_negative, (V a, V b, V c),
+                hn::IfThenElse(a < zero(), b, hn::IfThenElse(hn::IsNaN(a), a, c)));
     LAMINA_CASE(negate, (V a), hn::Neg(a));
     LAMINA_CASE(absolute, (V a), hn::Abs(a));
     LAMINA_CASE(square_root, (V a), hn::Sqrt(a));
@@ -92,7 +92,7 @@ void execute(Function function, const Block& to, const Arguments& arguments) {
     LAMINA_CASE(leaky_relu, (V a, V b), hn::IfThenElse(a < zero(), a * b, a));
     LAMINA_CASE(swish, (V a), a / (splat(1) + exp(hn::Neg(a))));
     LAMINA_CASE(hard_swish, (V a), a * clamp(polynomial(a, 0.5F, 1.F / 6), zero(), splat(1)));
-    LAMINA_CASE(gelu, (V a), a * polynomial(erf(a * splat(kRootHalf)), 0.5F, 0.5F));
+    LAMINA_CASE(gelu, (V a), gelu(a));
     default:
       HWY_ABORT("the CPU interpreter was given a function that is not native");
   }

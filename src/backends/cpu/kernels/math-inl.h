@@ -66,16 +66,26 @@ HWY_INLINE Vector tanh(Vector x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTag, x));
 }
 
+/// 1 - erf(t) for t >= 0, with an error of 3.2e-8 that shrinks along the tail.
+HWY_INLINE Vector erfc(Vector t) {
+  // A weighted minimax fit of the logarithm up to 9, where the value is below 1e-35.
+  const Vector logarithm =
+      t * polynomial(t, -1.12838117F, -0.636582416F, -0.103000261F, 0.0197706223F, -7.46214686e-4F,
+                     -9.24660865e-4F, 2.94894975e-4F, -3.82663493e-5F, 1.80359087e-6F);
+  return hn::IfThenZeroElse(t > splat(9), exp(logarithm));
+}
+
 HWY_INLINE Vector erf(Vector x) {
-  // A minimax rational fit over |x| <= 3.9, with a relative error of 1.7e-8. Beyond, erf rounds
-  // to 1.
-  const Vector square = x * x;
-  const Vector above = polynomial(square, 1.12837915F, 0.189667959F, 0.0526682305F, 0.00373839431F,
-                                  0.000285063202F, 2.06646333e-6F);
-  const Vector below = polynomial(square, 1.F, 0.501421634F, 0.113819425F, 0.0149143734F,
-                                  0.00115738773F, 3.82699707e-5F);
-  const Vector ratio = clamp(x * above / below, splat(-1), splat(1));
-  return hn::IfThenElse(hn::Abs(x) > splat(3.9F), hn::CopySign(splat(1), x), ratio);
+  // A minimax fit over |x| <= 0.75, with a relative error of 7.2e-8.
+  const Vector near_zero = x * polynomial(x * x, 1.12837909F, -0.376119295F, 0.112737339F,
+                                          -0.0263602018F, 0.00415878076F);
+  const Vector far = hn::CopySign(splat(1) - erfc(hn::Abs(x)), x);
+  return hn::IfThenElse(hn::Abs(x) < splat(0.75F), near_zero, far);
+}
+
+HWY_INLINE Vector gelu(Vector x) {
+  const Vector tail = splat(0.5F) * erfc(hn::Abs(x) * splat(std::numbers::sqrt2_v<float> / 2));
+  return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
 }
 
 }  // namespace lamina::cpu::HWY_NAMESPACE

@@ -97,6 +97,19 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
   Vector sums[kRows][kVectors];
   for_each_sum<kRows, kVectors>([&](int row, int vector)
                                     LAMINA_LAMBDA { sums[row][vector] = zero(); });
+  // Rows lie too far apart for the processor to foresee, and the sums give their lines time to
+  // come.
+  LAMINA_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    const int64_t place = tile.output_rows[row];
+    LAMINA_UNROLL
+    for (int64_t column = 0; column < kWidth; column += kLineFloats) {
+      __builtin_prefetch(tile.output + place * tile.output_stride + column, 1);
+      if (tile.finish.residual != nullptr) {
+        __builtin_prefetch(tile.finish.residual + place * tile.finish.residual_stride + column);
+      }
+    }
+  }
   const float* weights = tile.weights;
   const char* prefetch = tile.prefetch;
   const int64_t prefetch_step = tile.prefetch_step;

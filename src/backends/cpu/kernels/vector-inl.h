@@ -20,6 +20,7 @@ using Vector = hn::Vec<Tag>;
 constexpr Tag kTag;
 constexpr int64_t kLanes = hn::MaxLanes(kTag);
 constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+constexpr int64_t kLineFloats = 16;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector splat(float value) {

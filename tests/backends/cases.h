@@ -1,0 +1,22 @@
+// The table of operator cases that every backend runs. Each draws a small model from a seed.
+#pragma once
+
+#include "support/test_model.h"
+
+namespace lamina::test {
+
+struct Case {
+  const char* name;
+  void (*draw)(TestModel& model);
+  /// A kernel of the cpu backend that some of the draws must reach.
+  const char* cpu_kernel;
+};
+
+std::vector<Case> convolution_cases();
+std::vector<Case> operator_cases();
+std::vector<Case> graph_cases();
+
+/// Appends a few random elementwise nodes, which read other tensors of all kinds of broadcast.
+std::string add_random_epilogue(TestModel& model, std::string value);
+
+}  // namespace lamina::test

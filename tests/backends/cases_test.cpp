@@ -1,0 +1,55 @@
+// Runs the table of cases on every backend and instruction set, against the reference.
+
+#include "backends/cases.h"
+
+#include "base/os.h"
+#include "support/checks.h"
+#include "support/targets.h"
+
+namespace lamina::test {
+namespace {
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases;
+  for (const std::vector<Case>& table : {convolution_cases(), operator_cases(), graph_cases()}) {
+    cases.insert(cases.end(), table.begin(), table.end());
+  }
+  return cases;
+}
+
+/// `LAMINA_TEST_DRAWS` takes a larger sample, or a smaller one.
+int draws() {
+  const std::string text = os::environment("LAMINA_TEST_DRAWS");
+  return text.empty() ? 40 : std::stoi(text);
+}
+
+class Cases : public testing::TestWithParam<std::tuple<TestTarget, Case>> {};
+
+TEST_P(Cases, MatchTheReference) {
+  const auto& [target, entry] = GetParam();
+  const ScopedVariable isa("LAMINA_ISA", target.isa);
+  Names kernels;
+  for (int seed = 0; seed < draws(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    TestModel model(seed);
+    entry.draw(model);
+    const Options options{
+        .backend = target.backend, .threads = 1 + seed % 3, .fuse = seed % 7 != 6};
+    ASSERT_TRUE(matches_reference(model, options));
+    if (std::ranges::count(kernels, entry.cpu_kernel) == 0) {
+      kernels = kernels_of(model, options);
+    }
+  }
+  if (target.backend == "cpu") {
+    EXPECT_THAT(kernels, testing::Contains(entry.cpu_kernel));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    All, Cases, testing::Combine(testing::ValuesIn(all_targets()), testing::ValuesIn(all_cases())),
+    [](const auto& test) {
+      return std::get<0>(test.param).name() + "_" + std::get<1>(test.param).name;
+    });
+
+}  // namespace
+}  // namespace lamina::test
