@@ -32,8 +32,17 @@ Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvPro
 void lower_conv(Lowering& lowering, const Node& node) {
   const Conv& op = *operator_as<Conv>(node);
   const Shape& input = lowering.fact(node.inputs[0]).shape;
-  const ConvProblem problem{node,     op,       op.geometry(lowering.arguments(node)),
-                            input[0], input[1], lowering.fact(node.outputs[0]).shape[1]};
+  ConvProblem problem{node,     op,       op.geometry(lowering.arguments(node)),
+                      input[0], input[1], lowering.fact(node.outputs[0]).shape[1]};
+  const auto is_pixel_for_pixel = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.input == axis.output;
+  };
+  if (std::ranges::all_of(problem.geometry.axes, is_pixel_for_pixel)) {
+    // All the pixels are then one line, which has the least bookkeeping.
+    const int64_t pixels = problem.batch * problem.geometry.input_pixels();
+    problem.geometry = {{{{}, {}, {.input = pixels, .output = pixels}}}};
+    problem.batch = 1;
+  }
   if (is_depthwise(problem)) {
     lower_depthwise_conv(lowering, problem);
   } else if (const int tile = choose_winograd_tile(lowering.processor, problem)) {

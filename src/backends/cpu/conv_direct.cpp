@@ -184,6 +184,28 @@ class DirectConv {
     }
   }
 
+  /// Lists the pixels of one input line from `x` on. Only those at the ends can be padding.
+  void list_line(const float* line, int64_t x, int64_t step, const float* zeros,
+                 std::span<const float*> table) const {
+    const int64_t width = geometry_.width().input;
+    const int64_t stride = input_.stride;
+    const auto padded = [&](int64_t position) {
+      const int64_t inside = source_index(position, width, pad_mode_);
+      return inside < 0 ? zeros : line + inside * stride;
+    };
+    int64_t end = std::ssize(table);
+    for (; end > 0 && x + (end - 1) * step >= width; --end) {
+      table[end - 1] = padded(x + (end - 1) * step);
+    }
+    int64_t index = 0;
+    for (; index < end && x < 0; ++index, x += step) {
+      table[index] = padded(x);
+    }
+    for (int64_t offset = x * stride; index < end; ++index, offset += step * stride) {
+      table[index] = line + offset;
+    }
+  }
+
   /// Fills the run's columns of a table of [taps][rows].
   void list_inputs(const Frame& frame, const Phase& phase, const Run& run, int64_t rows,
                    const float** table) const {
@@ -193,7 +215,6 @@ class DirectConv {
       return source_index(index * phase.sweeps[axis].input_step + tap.offset,
                           geometry_.axes[axis].input, pad_mode_);
     };
-    const int64_t stride = input_.stride;
     const int64_t step = phase.sweeps[2].input_step;
     const int64_t width = geometry_.width().input;
     table += run.row;
@@ -207,12 +228,8 @@ class DirectConv {
           if (z < 0 || y < 0) {
             std::fill_n(table, run.count, zeros);
           } else {
-            const float* pixels = input + line * width * stride;
-            int64_t x = run.index[2] * step + tap.offset;
-            for (int64_t index = 0; index < run.count; ++index, x += step) {
-              const int64_t inside = source_index(x, width, pad_mode_);
-              table[index] = inside < 0 ? zeros : pixels + inside * stride;
-            }
+            list_line(input + line * width * input_.stride, run.index[2] * step + tap.offset, step,
+                      zeros, {table, static_cast<size_t>(run.count)});
           }
           table += rows;
         }

@@ -279,14 +279,17 @@ int choose_winograd_tile(const Processor& processor, const ConvProblem& problem)
   }
   // Costs are in cycles of a core that starts two vector multiply-adds in each.
   constexpr double kBytesPerCycle = 5;
-  constexpr double kTransformCycles = 3;
+  constexpr double kTransformCycles = 5;
+  constexpr double kTileOverhead = 8;
   const int64_t lanes = processor.kernels.lanes;
   const auto input_vectors = static_cast<double>(divide_up(problem.inputs, lanes));
   const auto output_vectors = static_cast<double>(divide_up(problem.outputs, lanes));
   // Weights are fetched from memory while the products run, but not quite for free.
   const auto product_cost = [&](int64_t rows, int64_t matrices) {
     const double vectors = static_cast<double>(matrices * problem.inputs) * output_vectors;
-    const double multiplying = vectors * static_cast<double>(rows) / 2;
+    const double overhead = static_cast<double>(matrices > 9 ? matrices : 1) * kTileOverhead;
+    const double multiplying =
+        (vectors + overhead * output_vectors) * static_cast<double>(rows) / 2;
     const double fetching = vectors * static_cast<double>(lanes * sizeof(float)) / kBytesPerCycle;
     return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
   };

@@ -10,6 +10,10 @@ WindowWalk::WindowWalk(Lowering& lowering, StepBuilder& step, const Node& node,
       input_(lowering.read_pixels(step, node.inputs[0])),
       output_(lowering.write_pixels(step, node.outputs[0])),
       pieces_(geometry.width().output, kTaskValues / channels_, 8) {
+  const int64_t input_bytes = lowering.fact(node.inputs[0]).size() * sizeof(float);
+  if (input_bytes > lowering.processor.level2_bytes / 2 && input_.stride == channels_) {
+    new_lines_ = std::min(geometry.height().stride, geometry.height().kernel);
+  }
   step.need_scratch(geometry.depth().kernel * geometry.height().kernel * sizeof(float*));
 }
 
@@ -39,7 +43,8 @@ void WindowWalk::operator()(const Frame& frame,
       }
     }
     work({lines, count, input_.stride, width, piece.first, piece.count, channels_,
-          frame.at<float>(output_.address) + place.pixel * output_.stride, output_.stride},
+          frame.at<float>(output_.address) + place.pixel * output_.stride, output_.stride,
+          new_lines_},
          place);
   });
 }

@@ -29,6 +29,7 @@ class WindowWalk {
   Pixels input_;
   Pixels output_;
   Pieces pieces_;
+  int64_t new_lines_ = 0;
 };
 
 }  // namespace lamina::cpu

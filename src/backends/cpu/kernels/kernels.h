@@ -68,6 +68,8 @@ struct WindowLine {
   /// Of pixel `first`.
   float* output = nullptr;
   int64_t output_stride = 0;
+  /// How many of the last lines are worth fetching ahead, not being in cache yet.
+  int64_t new_lines = 0;
 };
 
 /// The products of one Winograd tile, on their way to becoming output pixels.

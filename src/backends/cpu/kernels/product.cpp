@@ -25,25 +25,27 @@ constexpr int rows_for(int vectors) {
 /// while all the rows pass over it.
 constexpr int64_t kSliceDepth = 384;
 
-constexpr std::array<int64_t, kMostRows> kInOrder = {0, 1, 2, 3, 4, 5, 6, 7};
-
-/// The sums that are held in registers at one time.
-struct Tile {
+/// One slice of one panel, and a cursor that goes down the rows a register tile at a time.
+struct Pass {
   const float* const* inputs;
   int64_t table_stride;
   int64_t input_offset;
   int64_t taps;
   int64_t depth;
   const float* weights;
-  /// Weights come from memory, and a core cannot wait for them: the tiles over one slice share the
-  /// work of fetching the next.
+  /// Weights come from memory, and a core cannot wait for them: the tiles of one pass share the
+  /// work of fetching those of the next.
   const char* prefetch;
   int64_t prefetch_step;
   float* output;
   int64_t output_stride;
   const int64_t* output_rows;
+  /// Whether the output holds the sum of earlier slices.
   bool accumulates;
   Finish finish;
+  int64_t row;
+
+  int64_t place(int64_t index) const { return output_rows != nullptr ? output_rows[index] : index; }
 };
 
 template <int kRows, int kVectors, class Visitor>
@@ -57,71 +59,44 @@ HWY_INLINE void for_each_sum(const Visitor& visit) {
   }
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void store_tile(const Tile& tile, Vector (&sums)[kRows][kVectors]) {
-  const Finish finish = tile.finish;
-  float* outputs[kRows];
+/// Where a tile's rows start in a matrix. They lie too far apart for the processor to foresee, so
+/// they are fetched now, and have come by the time that the sums are done.
+template <int kRows, int kVectors, class T>
+HWY_INLINE void find_rows(const Pass& pass, T* matrix, int64_t stride, T* (&rows)[kRows]) {
+  T* next = matrix + pass.row * stride;
   LAMINA_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    outputs[row] = tile.output + tile.output_rows[row] * tile.output_stride;
+  for (int row = 0; row < kRows; ++row, next += stride) {
+    rows[row] = HWY_UNLIKELY(pass.output_rows != nullptr)
+                    ? matrix + pass.output_rows[pass.row + row] * stride
+                    : next;
+    LAMINA_UNROLL
+    for (int64_t column = 0; column < kVectors * kLanes; column += kLineFloats) {
+      __builtin_prefetch(rows[row] + column);
+    }
   }
-  if (tile.accumulates) {
-    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
-      sums[row][vector] += Whole().load(outputs[row] + vector * kLanes);
-    });
-  }
-  if (finish.bias != nullptr) {
-    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
-      sums[row][vector] += Whole().load(finish.bias + vector * kLanes);
-    });
-  }
-  if (finish.residual != nullptr) {
-    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
-      const float* residual = finish.residual + tile.output_rows[row] * finish.residual_stride;
-      sums[row][vector] += Whole().load(residual + vector * kLanes);
-    });
-  }
-  if (finish.clamps) {
-    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
-      sums[row][vector] = clamp(sums[row][vector], splat(finish.low), splat(finish.high));
-    });
-  }
+}
+
+template <int kRows, int kVectors, class T>
+HWY_INLINE void add_rows(Vector (&sums)[kRows][kVectors], T* const (&rows)[kRows]) {
   for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
-    Whole().store(sums[row][vector], outputs[row] + vector * kLanes);
+    sums[row][vector] += Whole().load(rows[row] + vector * kLanes);
   });
 }
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_tile(const Tile& tile) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  Vector sums[kRows][kVectors];
-  for_each_sum<kRows, kVectors>([&](int row, int vector)
-                                    LAMINA_LAMBDA { sums[row][vector] = zero(); });
-  // Rows lie too far apart for the processor to foresee, and the sums give their lines time to
-  // come.
-  LAMINA_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    const int64_t place = tile.output_rows[row];
-    LAMINA_UNROLL
-    for (int64_t column = 0; column < kWidth; column += kLineFloats) {
-      __builtin_prefetch(tile.output + place * tile.output_stride + column, 1);
-      if (tile.finish.residual != nullptr) {
-        __builtin_prefetch(tile.finish.residual + place * tile.finish.residual_stride + column);
-      }
-    }
-  }
-  const float* weights = tile.weights;
-  const char* prefetch = tile.prefetch;
-  const int64_t prefetch_step = tile.prefetch_step;
-  const int64_t depth = tile.depth;
-  for (int64_t tap = 0; tap < tile.taps; ++tap) {
-    // k counts up to zero from the rows' ends, which saves a register and a comparison.
-    const float* ends[kRows];
+HWY_INLINE void add_products(Pass& pass, Vector (&sums)[kRows][kVectors]) {
+  const float* weights = pass.weights;
+  const float* const* inputs = pass.inputs + pass.row;
+  const char* prefetch = pass.prefetch;
+  const int64_t prefetch_step = pass.prefetch_step;
+  for (int64_t taps = pass.taps; taps > 0; --taps, inputs += pass.table_stride) {
+    const float* rows[kRows];
     LAMINA_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      ends[row] = tile.inputs[tap * tile.table_stride + row] + tile.input_offset + depth;
+      rows[row] = inputs[row];
     }
-    int64_t k = -depth;
+    const int64_t end = pass.input_offset + pass.depth;
+    int64_t k = pass.input_offset;
     do {
       Vector row_of_weights[kVectors];
       LAMINA_UNROLL
@@ -131,20 +106,54 @@ HWY_NOINLINE void multiply_tile(const Tile& tile) {
       __builtin_prefetch(prefetch, 0, 2);
       for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
         sums[row][vector] =
-            hn::MulAdd(splat(ends[row][k]), row_of_weights[vector], sums[row][vector]);
+            hn::MulAdd(splat(rows[row][k]), row_of_weights[vector], sums[row][vector]);
       });
-      weights += kWidth;
+      weights += kVectors * kLanes;
       prefetch += prefetch_step;
-    } while (++k != 0);
+    } while (++k != end);
   }
-  store_tile(tile, sums);
+  pass.prefetch = prefetch;
 }
 
-using TileKernel = void (*)(const Tile&);
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_tiles(Pass& pass, int count) {
+  const Finish& finish = pass.finish;
+  for (; count > 0; --count, pass.row += kRows) {
+    float* outputs[kRows];
+    const float* residuals[kRows] = {};
+    find_rows<kRows, kVectors>(pass, pass.output, pass.output_stride, outputs);
+    if (finish.residual != nullptr) {
+      find_rows<kRows, kVectors>(pass, finish.residual, finish.residual_stride, residuals);
+    }
+    Vector sums[kRows][kVectors];
+    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
+      sums[row][vector] = row > 0                  ? sums[0][vector]
+                          : finish.bias != nullptr ? Whole().load(finish.bias + vector * kLanes)
+                                                   : zero();
+    });
+    add_products(pass, sums);
+    if (pass.accumulates) {
+      add_rows(sums, outputs);
+    }
+    if (finish.residual != nullptr) {
+      add_rows(sums, residuals);
+    }
+    if (finish.clamps) {
+      for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
+        sums[row][vector] = clamp(sums[row][vector], splat(finish.low), splat(finish.high));
+      });
+    }
+    for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
+      Whole().store(sums[row][vector], outputs[row] + vector * kLanes);
+    });
+  }
+}
+
+using TileKernel = void (*)(Pass&, int);
 
 template <int kVectors, int kRows = rows_for(kVectors)>
 constexpr void list_tiles(std::array<TileKernel, kMostRows + 1>& kernels) {
-  kernels[kRows] = multiply_tile<kRows, kVectors>;
+  kernels[kRows] = multiply_tiles<kRows, kVectors>;
   if constexpr (kRows > 1) {
     list_tiles<kVectors, kRows - 1>(kernels);
   }
@@ -160,29 +169,54 @@ constexpr auto list_all_tiles(std::integer_sequence<int, kIndices...> /*indices*
 
 constexpr auto kTileKernels = list_all_tiles(std::make_integer_sequence<int, kPanelVectors + 1>());
 
+/// Rows in tiles of nearly equal height, since a last one of a row or two would wait on its own
+/// sums. The first `taller` tiles have one row more.
+struct Tiling {
+  Tiling(int64_t all_rows, int panel_vectors) : vectors(panel_vectors) {
+    const int total = static_cast<int>(all_rows);
+    count = (total + rows_for(vectors) - 1) / rows_for(vectors);
+    rows = total / count;
+    taller = total % count;
+    constexpr int kVectorBytes = kLanes * sizeof(float);
+    prefetch_step = std::min<int>((vectors * kVectorBytes + count - 1) / count, 64);
+  }
+
+  int vectors;
+  int count;
+  int rows;
+  int taller;
+  int prefetch_step;
+};
+
 /// For a panel whose last vector is not full: the sums go through a buffer.
-HWY_NOINLINE void multiply_ragged_tile(TileKernel kernel, const Tile& tile, int64_t rows,
-                                       int64_t columns) {
+HWY_NOINLINE void multiply_ragged(const Pass& pass, const Tiling& tiling, int64_t columns) {
   constexpr int64_t kWidth = (kPanelVectors + 1) * kLanes;
   HWY_ALIGN float sums[kMostRows * kWidth];
-  Tile plain = tile;
+  Pass plain = pass;
   plain.output = sums;
   plain.output_stride = kWidth;
-  plain.output_rows = kInOrder.data();
+  plain.output_rows = nullptr;
   plain.accumulates = false;
   plain.finish = {};
-  kernel(plain);
-  for_each_vector(columns, [&](int64_t column, auto access) LAMINA_LAMBDA {
-    const ColumnFinish finish(tile.finish, column, access);
-    for (int64_t row = 0; row < rows; ++row) {
-      float* output = tile.output + tile.output_rows[row] * tile.output_stride + column;
-      Vector sum = Whole().load(sums + row * kWidth + column);
-      if (tile.accumulates) {
-        sum += access.load(output);
+  for (int tile = 0, first = 0; tile < tiling.count; ++tile) {
+    const int rows = tiling.rows + (tile < tiling.taller ? 1 : 0);
+    plain.inputs = pass.inputs + first;
+    plain.row = 0;
+    kTileKernels[tiling.vectors - 1][rows](plain, 1);
+    for_each_vector(columns, [&](int64_t column, auto access) LAMINA_LAMBDA {
+      const ColumnFinish finish(pass.finish, column, access);
+      for (int row = 0; row < rows; ++row) {
+        const int64_t place = pass.place(first + row);
+        float* output = pass.output + place * pass.output_stride + column;
+        Vector sum = Whole().load(sums + row * kWidth + column);
+        if (pass.accumulates) {
+          sum += access.load(output);
+        }
+        access.store(finish(sum, place), output);
       }
-      access.store(finish(sum, tile.output_rows[row]), output);
-    }
-  });
+    });
+    first += rows;
+  }
 }
 
 /// A range of taps, and a range of the depth of each. Only one tap's depth is ever cut.
@@ -194,60 +228,53 @@ struct Slice {
 };
 
 /// Vectors across the panel that starts where this many columns are left.
-int64_t panel_vectors(int64_t columns_left) {
+int panel_vectors(int64_t columns_left) {
   const int64_t vectors = divide_up(columns_left, kLanes);
-  return vectors <= kPanelVectors + 1 ? vectors : kPanelVectors;
+  return vectors <= kPanelVectors + 1 ? static_cast<int>(vectors) : kPanelVectors;
 }
 
-void multiply_slice(const Product& product, const Slice& slice) {
+HWY_INLINE void multiply_slice(const Product& product, const Slice& slice) {
   const int64_t total_depth = product.taps * product.depth;
   const int64_t start = slice.tap * product.depth + slice.k;
   const int64_t end = start + slice.taps * slice.depth;
-  const Finish finish = end == total_depth ? product.finish : Finish();
-  Tile tile{.table_stride = product.rows,
-            .input_offset = product.input_offset + slice.k,
-            .taps = slice.taps,
-            .depth = slice.depth,
-            .output_stride = product.output_stride,
-            .accumulates = start > 0};
   const auto panel_at = [&](int64_t column, int64_t k) {
     return product.weights + column * total_depth +
            k * panel_vectors(product.columns - column) * kLanes;
   };
-  for (int64_t column = 0; column < product.columns;) {
-    const int vectors = static_cast<int>(panel_vectors(product.columns - column));
-    const int64_t width = vectors * kLanes;
-    const int64_t next_column = column + width;
-    const float* next = next_column < product.columns ? panel_at(next_column, start)
-                        : end < total_depth           ? panel_at(0, end)
-                                                      : product.next_weights;
-    // Tiles of nearly equal height, since a last one of a row or two would wait on its own sums.
-    const auto tiles = static_cast<int>(divide_up(product.rows, rows_for(vectors)));
-    const int least_rows = static_cast<int>(product.rows) / tiles;
-    const int taller_tiles = static_cast<int>(product.rows) % tiles;
-    tile.weights = panel_at(column, start);
-    tile.prefetch = reinterpret_cast<const char*>(next != nullptr ? next : tile.weights);
-    tile.prefetch_step =
-        next != nullptr ? std::min(64, (static_cast<int>(width) * 4 + tiles - 1) / tiles) : 0;
-    int64_t row = 0;
-    for (int index = 0; index < tiles; ++index) {
-      const int rows = least_rows + (index < taller_tiles ? 1 : 0);
-      const int64_t skipped = product.output_rows != nullptr ? 0 : row;
-      tile.inputs = product.inputs + slice.tap * product.rows + row;
-      tile.output = product.output + skipped * product.output_stride + column;
-      tile.output_rows =
-          product.output_rows != nullptr ? product.output_rows + row : kInOrder.data();
-      tile.finish = finish.at(skipped, column);
-      const TileKernel kernel = kTileKernels[vectors - 1][rows];
-      if (next_column <= product.columns) {
-        kernel(tile);
-      } else {
-        multiply_ragged_tile(kernel, tile, rows, product.columns - column);
-      }
-      tile.prefetch += tile.prefetch_step * (end - start);
-      row += rows;
+  Tiling tiling(product.rows, panel_vectors(product.columns));
+  for (int64_t column = 0; column < product.columns; column += tiling.vectors * kLanes) {
+    const int64_t left = product.columns - column;
+    if (panel_vectors(left) != tiling.vectors) {
+      tiling = Tiling(product.rows, panel_vectors(left));
     }
-    column = next_column;
+    const int64_t width = tiling.vectors * kLanes;
+    const float* next = width < left        ? panel_at(column + width, start)
+                        : end < total_depth ? panel_at(0, end)
+                                            : product.next_weights;
+    const float* weights = panel_at(column, start);
+    Pass pass{product.inputs + slice.tap * product.rows,
+              product.rows,
+              product.input_offset + slice.k,
+              slice.taps,
+              slice.depth,
+              weights,
+              reinterpret_cast<const char*>(next != nullptr ? next : weights),
+              next != nullptr ? tiling.prefetch_step : 0,
+              product.output + column,
+              product.output_stride,
+              product.output_rows,
+              start > 0,
+              end == total_depth ? product.finish.at(0, column) : Finish(),
+              0};
+    if (width > left) {
+      multiply_ragged(pass, tiling, left);
+      continue;
+    }
+    const auto& kernels = kTileKernels[tiling.vectors - 1];
+    if (tiling.taller > 0) {
+      kernels[tiling.rows + 1](pass, tiling.taller);
+    }
+    kernels[tiling.rows](pass, tiling.count - tiling.taller);
   }
 }
 

@@ -103,6 +103,14 @@ void convolve_line(const WindowLine& given, const float* weights, const Finish& 
       for (Vector& sum : sums) {
         sum = zero();
       }
+      // The lines are read across their grain, which defeats the processor's own prefetching.
+      for (int64_t row = line.line_count - line.new_lines; row < line.line_count; ++row) {
+        const int64_t ahead = line.width.position(line.first + done + kRun, 0) * line.input_stride;
+        const int64_t share = kRun * line.width.stride;
+        for (int64_t x = 0; line.lines[row] != nullptr && x < share * kLanes; x += kLineFloats) {
+          __builtin_prefetch(line.lines[row] + ahead + channel * share + x);
+        }
+      }
       const float* taps = weights + channel * line.line_count * line.width.kernel;
       for (int64_t row = 0; row < line.line_count; ++row) {
         if (line.lines[row] != nullptr) {
