@@ -12,6 +12,7 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lamina_command ${sources})
+lamina_compile_by_folder(lamina_command)
 set_target_properties(lamina_command PROPERTIES OUTPUT_NAME lamina)
 target_include_directories(lamina_command PRIVATE .)
 target_include_directories(lamina_command SYSTEM PRIVATE ${EXIF_INCLUDE_DIR})

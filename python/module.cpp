@@ -90,12 +90,15 @@ class BoundRunner {
 class BoundSession {
  public:
   static BoundSession from_path(const nb::bytes& path, Options options) {
-    return {std::move(options), std::filesystem::path(path.c_str())};
+    const std::filesystem::path file(path.c_str());
+    return {std::move(options), [&](const Options& all) { return Session(file, all); }};
   }
 
   static BoundSession from_bytes(nb::handle content, Options options) {
     const Buffer buffer(content);
-    return {std::move(options), buffer.data(), buffer.bytes()};
+    return {std::move(options), [&](const Options& all) {
+              return Session::from_bytes(buffer.data(), buffer.bytes(), all);
+            }};
   }
 
   nb::list inputs() const { return to_list(session_.inputs()); }
@@ -143,11 +146,11 @@ class BoundSession {
   }
 
  private:
-  template <class... Source>
-  BoundSession(Options options, const Source&... source)
+  template <class Loader>
+  BoundSession(Options options, const Loader& load)
       : session_(call([&] {
           options.warn = [warnings = warnings_](std::string_view text) { warnings->add(text); };
-          return Session(source..., options);
+          return load(options);
         })) {}
 
   template <class Work>

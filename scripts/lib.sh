@@ -70,3 +70,8 @@ make_bench_environment() {
   bench_environment=${XDG_CACHE_HOME:-$HOME/.cache}/lamina/bench-venv
   make_environment "$bench_environment" requirements/build.txt requirements/bench.txt
 }
+
+# make_test_environment: build/venv, with what the tests and the linters need.
+make_test_environment() {
+  make_environment build/venv requirements/build.txt requirements/test.txt
+}

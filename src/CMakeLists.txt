@@ -1,6 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(lamina STATIC ${sources})
 add_library(lamina::lamina ALIAS lamina)
+lamina_compile_by_folder(lamina)
 
 target_compile_features(lamina INTERFACE cxx_std_17)
 target_include_directories(lamina PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
@@ -9,8 +10,10 @@ target_compile_definitions(lamina PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lamina PRIVATE
   lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads)
 
+# Highway compiles each of these several times over, by having it include itself.
+list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
+set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(LAMINA_AVX2_ONLY)
-  list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
   set_source_files_properties(${sources} PROPERTIES
     COMPILE_OPTIONS "-march=haswell;-maes;-DHWY_COMPILE_ONLY_STATIC")
 endif()

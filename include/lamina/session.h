@@ -53,7 +53,7 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  /// The real shapes. Only an axis that depends on data has no size.
+  /// The real shapes. An output whose shape depends on data is given as the file declares it.
   const std::vector<ValueInfo>& outputs() const;
 
   /// Writes each output into the buffer of its name in `out`, or else into the runner's own
@@ -83,7 +83,7 @@ class Session {
   explicit Session(const std::filesystem::path& model, const Options& options = {});
 
   /// From the bytes of a file that has no external data. They may be freed afterwards.
-  Session(const void* bytes, std::size_t size, const Options& options = {});
+  static Session from_bytes(const void* bytes, std::size_t size, const Options& options = {});
 
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
@@ -94,7 +94,8 @@ class Session {
   /// The outputs, in the model's order.
   Named<Tensor> run(const Feeds& feeds) const;
 
-  /// Plans, packs and warms up for these input shapes. An input of fixed shape may be left out.
+  /// Plans, packs and warms up for these input shapes; if a shape depends on data, the first run
+  /// does that. An input of fixed shape may be left out.
   Runner prepare(const Named<Shape>& shapes = {}) const;
 
   /// JSON: the file's producer, opsets, inputs, outputs, metadata, operators and weights.
@@ -109,6 +110,7 @@ class Session {
  private:
   friend class Runner;
   class Impl;
+  explicit Session(std::shared_ptr<const Impl> impl);
 
   std::shared_ptr<const Impl> impl_;
 };

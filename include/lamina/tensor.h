@@ -90,6 +90,8 @@ class Tensor {
   }
 
  private:
+  friend class TensorView;
+
   void expect(DType dtype) const;
 
   DType dtype_ = DType::undefined;
@@ -105,7 +107,8 @@ class TensorView {
   TensorView() = default;
   TensorView(DType dtype, const void* data, Shape shape, Strides strides = {});
   TensorView(DType dtype, void* data, Shape shape, Strides strides = {});
-  TensorView(const Tensor& tensor) : TensorView(tensor.dtype(), tensor.data(), tensor.shape()) {}
+  /// Keeps the elements alive, so the tensor may be a temporary.
+  TensorView(const Tensor& tensor);
 
   template <class T>
   TensorView(T* data, Shape shape, Strides strides = {})
@@ -119,6 +122,7 @@ class TensorView {
   bool writable() const { return writable_; }
 
   /// Points the view at other memory of the same form, without allocating.
+  void rebind(const void* data);
   void rebind(void* data);
 
   /// A dense copy.
@@ -130,6 +134,7 @@ class TensorView {
   Shape shape_;
   Strides strides_;
   bool writable_ = false;
+  std::shared_ptr<void> share_;
 };
 
 }  // namespace lamina

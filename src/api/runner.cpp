@@ -58,14 +58,6 @@ void check_buffer(const TensorView& buffer, std::string_view name, DType dtype) 
   }
 }
 
-/// Dense memory of the runner's own for one input or output.
-struct Staging {
-  explicit Staging(const TensorType& type) : tensor(type.dtype, type.shape), view(tensor) {}
-
-  Tensor tensor;
-  TensorView view;
-};
-
 }  // namespace
 
 class Runner::Impl {
@@ -121,6 +113,14 @@ class Runner::Impl {
   }
 
  private:
+  /// Dense memory of the runner's own for one input or output.
+  struct Staging {
+    explicit Staging(const TensorType& type) : tensor(type.dtype, type.shape), view(tensor) {}
+
+    Tensor tensor;
+    TensorView view;
+  };
+
   static std::optional<std::chrono::steady_clock::time_point> deadline_after(Timeout timeout) {
     if (!timeout) {
       return std::nullopt;
@@ -154,6 +154,10 @@ class Runner::Impl {
                              outputs_[index].name, to_string(own.tensor.shape()),
                              to_string(buffer->shape()));
         }
+        if (is_staged_output(*buffer)) {
+          fail<InvalidInput>("the buffer for \"{}\" is the runner's own memory; leave it out",
+                             outputs_[index].name);
+        }
         if (is_dense(buffer->shape(), buffer->strides()) && !may_overlap(*buffer, feeds, nullptr) &&
             !may_overlap(*buffer, out, buffer)) {
           output_data_[index] = const_cast<void*>(buffer->data());
@@ -178,7 +182,7 @@ class Runner::Impl {
   }
 
   void run_segments(const Feeds& feeds, const Named<TensorView>& out, const RunControl& control) {
-    std::vector<Tensor> tensors =
+    const std::vector<Tensor> tensors =
         session_->executable->run(gather_feeds(feeds, session_->inputs), control);
     Named<TensorView> results;
     for (size_t index = 0; index < tensors.size(); ++index) {
@@ -188,7 +192,6 @@ class Runner::Impl {
                   buffer != nullptr ? deliver(tensors[index], *buffer, name) : tensors[index]);
     }
     results_ = std::move(results);
-    last_tensors_ = std::move(tensors);
   }
 
   /// Copies an output of any shape into the buffer, and gives a view of it there.
@@ -213,9 +216,8 @@ class Runner::Impl {
   std::atomic<bool> cancelled_ = false;
   Named<TensorView> results_;
 
-  /// Null if a shape depends on data; then the results are the last run's tensors.
+  /// Null if a shape depends on data.
   const std::shared_ptr<const Plan> plan_;
-  std::vector<Tensor> last_tensors_;
 
   Context context_;
   std::vector<Staging> staged_inputs_;
@@ -238,7 +240,8 @@ Runner Session::prepare(const Named<Shape>& shapes) const {
     check_input_shape(input, *shape);
     types.push_back({input.dtype, *shape});
   }
-  return Runner(std::make_unique<Runner::Impl>(impl_, std::move(types)));
+  return Runner(reporting_exhaustion(
+      [&] { return std::make_unique<Runner::Impl>(impl_, std::move(types)); }));
 }
 
 Runner::Runner(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -252,7 +255,7 @@ const std::vector<ValueInfo>& Runner::outputs() const {
 
 const Named<TensorView>& Runner::run(const Feeds& feeds, const Named<TensorView>& out,
                                      Timeout timeout) {
-  return impl_->run(feeds, out, timeout);
+  return reporting_exhaustion([&]() -> auto& { return impl_->run(feeds, out, timeout); });
 }
 
 void Runner::cancel() {

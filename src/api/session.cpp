@@ -62,6 +62,11 @@ std::vector<ValueInfo> declarations(const Graph& graph, const std::vector<ValueI
 
 }  // namespace
 
+std::shared_ptr<const Session::Impl> Session::Impl::load(const Options& options,
+                                                         FunctionRef<Model()> read) {
+  return reporting_exhaustion([&] { return std::make_shared<const Impl>(options, read); });
+}
+
 Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   Target target = make_target(options);
   machine = describe_machine(options);
@@ -141,12 +146,15 @@ void Session::Impl::complete_outputs() {
   }
 }
 
-Session::Session(const std::filesystem::path& model, const Options& options)
-    : impl_(std::make_shared<const Impl>(options, [&] { return onnx::read_file(model); })) {}
+Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
-Session::Session(const void* bytes, std::size_t size, const Options& options)
-    : impl_(std::make_shared<const Impl>(
-          options, [&] { return onnx::read_bytes({static_cast<const char*>(bytes), size}); })) {}
+Session::Session(const std::filesystem::path& model, const Options& options)
+    : Session(Impl::load(options, [&] { return onnx::read_file(model); })) {}
+
+Session Session::from_bytes(const void* bytes, std::size_t size, const Options& options) {
+  const std::string_view content(static_cast<const char*>(bytes), size);
+  return Session(Impl::load(options, [&] { return onnx::read_bytes(content); }));
+}
 
 const std::vector<ValueInfo>& Session::inputs() const {
   return impl_->inputs;
@@ -161,7 +169,8 @@ const std::map<std::string, std::string>& Session::metadata() const {
 }
 
 Named<Tensor> Session::run(const Feeds& feeds) const {
-  std::vector<Tensor> tensors = impl_->executable->run(gather_feeds(feeds, impl_->inputs));
+  std::vector<Tensor> tensors = reporting_exhaustion(
+      [&] { return impl_->executable->run(gather_feeds(feeds, impl_->inputs)); });
   Named<Tensor> results;
   for (size_t index = 0; index < tensors.size(); ++index) {
     results.add(impl_->outputs[index].name, std::move(tensors[index]));
@@ -174,12 +183,16 @@ std::string Session::info() const {
 }
 
 std::string Session::explain(const Feeds& feeds) const {
-  return lamina::explain(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs));
+  return reporting_exhaustion([&] {
+    return lamina::explain(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs));
+  });
 }
 
 std::string Session::profile(const Feeds& feeds, const ProfileOptions& options) const {
-  return lamina::profile(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs),
-                         options, impl_->machine);
+  return reporting_exhaustion([&] {
+    return lamina::profile(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs),
+                           options, impl_->machine);
+  });
 }
 
 }  // namespace lamina

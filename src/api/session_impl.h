@@ -9,6 +9,8 @@ namespace lamina {
 
 class Session::Impl {
  public:
+  static std::shared_ptr<const Impl> load(const Options& options, FunctionRef<Model()> read);
+
   Impl(const Options& options, FunctionRef<Model()> read);
 
   /// The outputs' types and sizes, as far as they follow from inputs of these types.

@@ -96,6 +96,16 @@ TensorView::TensorView(DType dtype, void* data, Shape shape, Strides strides)
   writable_ = true;
 }
 
+TensorView::TensorView(const Tensor& tensor)
+    : TensorView(tensor.dtype(), tensor.data(), tensor.shape()) {
+  share_ = tensor.elements_;
+}
+
+void TensorView::rebind(const void* data) {
+  data_ = data;
+  writable_ = false;
+}
+
 void TensorView::rebind(void* data) {
   data_ = data;
   writable_ = true;

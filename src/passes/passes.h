@@ -33,7 +33,8 @@ void fold_constants(Graph& graph);
 void fold_scales(Graph& graph);
 
 // Once a program. These see the first run's shapes. All that they may rely on for later runs is
-// what `Program::fit` checks: types, ranks, and that operands broadcast into their results.
+// what `Program::fit` checks: types, ranks, which axes have size one, and that operands broadcast
+// into their results.
 
 struct PassContext {
   const Facts& facts;

@@ -105,6 +105,8 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Buffer> buffers;
   std::vector<TensorType> outputs;
+  /// The constants that follow from its shapes, and that no other plan shares.
+  int64_t derived_bytes = 0;
   int64_t arena_bytes = 0;
   /// The most that a step needs for each thread.
   int64_t scratch_bytes = 0;

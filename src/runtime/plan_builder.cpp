@@ -9,8 +9,8 @@
 namespace lamina {
 
 PlanBuilder::PlanBuilder(std::shared_ptr<const Graph> graph, const Facts& facts,
-                         const Backend& mover, int threads)
-    : facts_(facts), mover_(mover), placements_(facts.size()) {
+                         const Backend& mover, int threads, bool may_fuse)
+    : facts_(facts), mover_(mover), may_fuse_(may_fuse), placements_(facts.size()) {
   plan_.graph = std::move(graph);
   plan_.threads = threads;
   for (int64_t index = 0; index < std::ssize(plan_.graph->inputs); ++index) {
@@ -44,6 +44,7 @@ Placement PlanBuilder::placement(ValueId id) {
   if (!known.value) {
     fail<Error>("internal error: \"{}\" is read before it is placed", known.name);
   }
+  plan_.derived_bytes += graph().values[id].constant ? 0 : bytes_of(id);
   const Address address =
       constant({std::make_shared<Tensor>(known.value), known.value.data()}, bytes_of(id));
   return place(id, {address, dense_strides(known.shape)});
@@ -123,9 +124,14 @@ StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend) : build
 
 StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend, const Node& node)
     : StepBuilder(builder, backend) {
-  const Facts& facts = builder.facts();
-  step_.origins = node.origins;
-  step_.flops = node.op->flops(ArgumentList(facts, node.inputs), ArgumentList(facts, node.outputs));
+  computes(node);
+}
+
+void StepBuilder::computes(const Node& node) {
+  const Facts& facts = builder_.facts();
+  step_.origins.insert(step_.origins.end(), node.origins.begin(), node.origins.end());
+  step_.flops +=
+      node.op->flops(ArgumentList(facts, node.inputs), ArgumentList(facts, node.outputs));
   if (!node.epilogue.empty()) {
     step_.flops += static_cast<double>(node.epilogue.code.size() * facts[node.outputs[0]].size());
   }

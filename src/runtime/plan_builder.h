@@ -14,12 +14,15 @@ class PlanBuilder {
  public:
   /// `mover` supplies the copies between layouts.
   PlanBuilder(std::shared_ptr<const Graph> graph, const Facts& facts, const Backend& mover,
-              int threads);
+              int threads, bool may_fuse);
 
   const Graph& graph() const { return *plan_.graph; }
   const Facts& facts() const { return facts_; }
   const Fact& fact(ValueId id) const { return facts_[id]; }
   int threads() const { return plan_.threads; }
+
+  /// Whether a step may compute several nodes.
+  bool may_fuse() const { return may_fuse_; }
 
   bool is_placed(ValueId id) const { return !placements_[id].empty(); }
 
@@ -57,6 +60,7 @@ class PlanBuilder {
 
   const Facts& facts_;
   const Backend& mover_;
+  bool may_fuse_;
   Plan plan_;
   /// For each value, where it was written and then its copies.
   std::vector<std::vector<Placement>> placements_;
@@ -68,8 +72,10 @@ class StepBuilder {
   /// A step that computes a node.
   StepBuilder(PlanBuilder& builder, std::string_view backend, const Node& node);
 
-  /// A step that the engine adds.
+  /// A step that the engine adds, unless it is then given nodes.
   StepBuilder(PlanBuilder& builder, std::string_view backend);
+
+  void computes(const Node& node);
 
   Address read(ValueId id, const Placement& placement);
   Address write(ValueId id, const Placement& placement);

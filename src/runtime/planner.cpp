@@ -32,6 +32,18 @@ std::shared_ptr<const Plan> Planner::find(const std::string& key) {
   return found->second;
 }
 
+void Planner::remember(std::string key, std::shared_ptr<const Plan> plan) {
+  const std::lock_guard lock(lookup_);
+  size_t count = 0;
+  int64_t bytes = 0;
+  const auto is_beyond_limits = [&](const auto& entry) {
+    bytes += std::ssize(entry.first) + entry.second->derived_bytes;
+    return ++count >= kKeptPlans || bytes > kKeptDerivedBytes;
+  };
+  plans_.erase(std::find_if(plans_.begin(), plans_.end(), is_beyond_limits), plans_.end());
+  plans_.emplace_front(std::move(key), std::move(plan));
+}
+
 Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
   Facts given;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -45,13 +57,13 @@ Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
       return program.plan(*facts, target_);
     }
   }
-  Program fresh(segment_.graph, given, target_);
-  if (programs_.size() == kKeptPrograms) {
+  const Program& program = programs_.emplace_front(segment_.graph, given, target_);
+  if (programs_.size() > kKeptPrograms) {
     programs_.pop_back();
   }
-  const auto place = std::ranges::upper_bound(programs_, fresh.size(), {}, &Program::size);
-  const Program& program = *programs_.insert(place, std::move(fresh));
-  warning = program.warning();
+  if (warned_.insert(program.warning()).second) {
+    warning = program.warning();
+  }
   return program.plan(program.fit(given, target_).value(), target_);
 }
 
@@ -67,11 +79,7 @@ std::shared_ptr<const Plan> Planner::plan(std::span<const Tensor> inputs) {
     result = find(key);
     if (result == nullptr) {
       result = std::make_shared<const Plan>(make_plan(inputs, warning));
-      const std::lock_guard lock(lookup_);
-      plans_.emplace_front(std::move(key), result);
-      if (plans_.size() > kKeptPlans) {
-        plans_.pop_back();
-      }
+      remember(std::move(key), result);
     }
   }
   if (!warning.empty() && target_.warn) {

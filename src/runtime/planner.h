@@ -3,6 +3,7 @@
 
 #include <list>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "runtime/program.h"
@@ -13,9 +14,11 @@ namespace lamina {
 /// Any number of threads may use it at once.
 class Planner {
  public:
-  /// A plan holds no arena and shares its weights, so it is small. A graph needs a second program
-  /// only for a size that breaks a guard, such as an axis of one or zero.
+  /// A plan holds no arena and shares its weights. It is small unless it has computed large tensors
+  /// from its shapes, such as masks.
   static constexpr std::size_t kKeptPlans = 64;
+  static constexpr int64_t kKeptDerivedBytes = 64 << 20;
+  /// A graph needs another program only for a size that breaks a guard, such as a batch of one.
   static constexpr std::size_t kKeptPrograms = 8;
 
   Planner(Segment segment, const Target& target) : segment_(std::move(segment)), target_(target) {}
@@ -28,6 +31,7 @@ class Planner {
  private:
   std::string key_of(std::span<const Tensor> inputs) const;
   std::shared_ptr<const Plan> find(const std::string& key);
+  void remember(std::string key, std::shared_ptr<const Plan> plan);
   Plan make_plan(std::span<const Tensor> inputs, std::string& warning);
 
   const Segment segment_;
@@ -35,8 +39,8 @@ class Planner {
 
   /// Held while planning, which a thread whose plan is ready never waits for.
   std::mutex planning_;
-  /// The most fused first, since several may fit.
   std::list<Program> programs_;
+  std::set<std::string> warned_;
 
   std::mutex lookup_;
   /// The latest used first.

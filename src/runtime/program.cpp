@@ -57,6 +57,12 @@ std::string list_nodes(const std::vector<const Node*>& nodes) {
 
 }  // namespace
 
+Program::Form::Form(const Fact& fact) : dtype(fact.dtype), rank(fact.rank()) {
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    single_axes[axis] = fact.shape[axis] == 1;
+  }
+}
+
 Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target) {
   Facts facts = evaluate(graph, inputs);
   rewrite(graph, inputs, target, facts);
@@ -79,7 +85,7 @@ Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target
                            target.backends[0]->name(), list_nodes(lacking));
   }
   for (const Fact& fact : facts) {
-    forms_.emplace_back(fact.dtype, fact.rank());
+    forms_.emplace_back(fact);
   }
   graph_ = std::make_shared<const Graph>(std::move(graph));
 }
@@ -93,7 +99,7 @@ std::optional<Facts> Program::fit(std::span<const Fact> inputs, const Target& ta
     return std::nullopt;
   }
   for (size_t id = 0; id < facts.size(); ++id) {
-    if (forms_[id] != Form(facts[id].dtype, facts[id].rank())) {
+    if (forms_[id] != Form(facts[id])) {
       return std::nullopt;
     }
   }
@@ -108,7 +114,7 @@ std::optional<Facts> Program::fit(std::span<const Fact> inputs, const Target& ta
 }
 
 Plan Program::plan(const Facts& facts, const Target& target) const {
-  PlanBuilder builder(graph_, facts, *target.backends[0], target.threads);
+  PlanBuilder builder(graph_, facts, *target.backends[0], target.threads, target.fuse);
   const Backend* backend = target.backends[0].get();
   std::vector<const Node*> partition;
   for (size_t index = 0; index < backends_.size(); ++index) {

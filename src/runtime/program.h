@@ -1,6 +1,7 @@
 // A program: a graph partitioned among backends and fused. It serves many input sizes.
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -24,24 +25,29 @@ class Program {
   /// Rewrites the graph with these inputs in view. Throws `Unsupported` if no backend has a node.
   Program(Graph graph, std::span<const Fact> inputs, const Target& target);
 
-  /// The facts for other inputs, or nothing if a guard fails and they need another program: a type
-  /// or a rank differs, an operand no longer broadcasts, or a node would go to another backend.
+  /// The facts for other inputs, or nothing if a guard fails and they need another program: a value
+  /// has another form, an operand no longer broadcasts, or a node would go to another backend.
   std::optional<Facts> fit(std::span<const Fact> inputs, const Target& target) const;
 
   /// Picks kernels and layouts for facts that `fit` gave.
   Plan plan(const Facts& facts, const Target& target) const;
 
-  /// The nodes that fusion left.
-  std::size_t size() const { return backends_.size(); }
-
   /// What the user should know of it, if anything.
   const std::string& warning() const { return warning_; }
 
  private:
-  using Form = std::pair<DType, int64_t>;
+  /// What rewrites may rely on of a value. Which axes have size one decides how it broadcasts.
+  struct Form {
+    explicit Form(const Fact& fact);
+    bool operator==(const Form&) const = default;
+
+    DType dtype;
+    int64_t rank;
+    std::bitset<kMaxRank> single_axes;
+  };
 
   std::shared_ptr<const Graph> graph_;
-  /// The type and rank of each value.
+  /// For each value.
   std::vector<Form> forms_;
   /// For each node; null where a run has nothing to do.
   std::vector<const Backend*> backends_;

@@ -106,6 +106,14 @@ TEST_F(RunnerTest, SaysWhatIsWrongWithABuffer) {
   refuses(y, {std::as_const(values).data(), {2, 2}}, "read-only");
   refuses(y, {values.data(), {2, 2}, {0, 1}}, "repeats");
   refuses(y, {}, "points at nothing");
+  refuses(y, runner.run(m.feeds())[0], "own memory");
+}
+
+TEST_F(RunnerTest, FollowsAViewThatIsRebound) {
+  Runner runner = prepare(m);
+  Feeds feeds{{x, m.uniform({2, 2})}};
+  feeds[0].rebind(std::as_const(values).data());
+  EXPECT_THAT(to_doubles(runner.run(feeds)[0].copy()), ElementsAre(-1, -3, -2, -4));
 }
 
 TEST_F(RunnerTest, RefusesAnotherShape) {

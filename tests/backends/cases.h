@@ -10,6 +10,8 @@ struct Case {
   void (*draw)(TestModel& model);
   /// A kernel of the cpu backend that some of the draws must reach.
   const char* cpu_kernel;
+  /// A case that is slow for the reference takes this many times fewer draws.
+  int rarity = 1;
 };
 
 std::vector<Case> convolution_cases();

@@ -29,7 +29,7 @@ TEST_P(Cases, MatchTheReference) {
   const auto& [target, entry] = GetParam();
   const ScopedVariable isa("LAMINA_ISA", target.isa);
   Names kernels;
-  for (int seed = 0; seed < draws(); ++seed) {
+  for (int seed = 0; seed * entry.rarity < draws(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     TestModel model(seed);
     entry.draw(model);

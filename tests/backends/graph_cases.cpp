@@ -119,6 +119,33 @@ void split_and_join(TestModel& m) {
   m.output(convolve(m, m.node("Concat", parts, {{"axis", int64_t{1}}}), 7));
 }
 
+/// A mobile network's block on a map beyond any second-level cache: widen, filter, narrow.
+void inverted_residual(TestModel& m) {
+  const int64_t narrow = m.between(1, 6);
+  const int64_t wide = m.between(60, 100);
+  const int64_t kernel = m.pick({1, 3, 3, 5});
+  const int64_t batch = m.between(1, 2);
+  const bool widens = !m.one_in(4);
+  std::string x = m.input_in_any_layout(
+      {batch, widens ? narrow : wide, m.between(60, 70) / batch, m.between(75, 90)});
+  if (widens) {
+    x = any_activation(m, m.node("Conv", {x, m.constant(Shape{wide, narrow, 1, 1})}));
+  }
+  const Attributes window{{"group", wide},
+                          {"strides", Shape{m.between(1, 2), m.between(1, 3)}},
+                          {"pads", m.sizes(4, 0, kernel - 1)}};
+  x = m.node("Conv", {x, m.constant(Shape{wide, 1, kernel, 3}), m.constant(Shape{wide})}, window);
+  x = add_random_epilogue(m, x);
+  if (!widens || !m.one_in(4)) {
+    if (m.one_in(8)) {
+      m.output(x);
+    }
+    x = add_random_epilogue(m,
+                            m.node("Conv", {x, m.constant(Shape{m.between(1, 20), wide, 1, 1})}));
+  }
+  m.output(x);
+}
+
 }  // namespace
 
 std::string add_random_epilogue(TestModel& m, std::string value) {
@@ -147,6 +174,7 @@ std::string add_random_epilogue(TestModel& m, std::string value) {
 std::vector<Case> graph_cases() {
   return {
       {"random_graph", random_graph, "view"},
+      {"inverted_residual", inverted_residual, "conv_banded", 4},
       {"split_and_join", split_and_join, "concat_in_place"},
   };
 }

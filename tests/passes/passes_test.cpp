@@ -151,6 +151,19 @@ TEST_F(Passes, LongChainsAreCutAtTheBackendsLimits) {
   EXPECT_TRUE(matches_reference(m));
 }
 
+TEST_F(Passes, EachProducerTakesAsManyOperandsAsTheLimitAllows) {
+  const std::string channels = m.constant(Shape{4});
+  for (std::string value : {conv(x), m.node("InstanceNormalization", {x, channels, channels}),
+                            m.node("LayerNormalization", {x, channels, channels}),
+                            m.node("MatMul", {x, m.constant(Shape{4, 4})})}) {
+    for (int count = 0; count < 20; ++count) {
+      value = m.node("Sub", {value, m.input(Shape{2, 4, 5, 4})});
+    }
+    m.output(value);
+  }
+  EXPECT_TRUE(matches_reference(m));
+}
+
 TEST_F(Passes, WithoutFusionEachNodeIsAStep) {
   const std::string padded = m.node("Pad", {x, m.integers({0, 0, 1, 1, 0, 0, 1, 1})});
   m.output(m.node("Relu", {normalize(conv(padded))}));

@@ -98,6 +98,32 @@ TEST(Planning, AnErrorAtANewSizeNamesTheFilesOwnNode) {
   EXPECT_TRUE(matches_reference(m, session, m.feeds()));
 }
 
+TEST(Planning, AReusedProgramRefusesWhatTheFileRefuses) {
+  TestModel m;
+  const std::string x = m.input(Shape{1, 4, 2, 2});
+  m.output(m.node("PRelu", {x, m.constant(Shape{4, 1, 1})}));
+  const Session session = m.load();
+  session.run(m.feeds());
+  EXPECT_THROW(session.run({{x, m.uniform({1, 1, 2, 2})}}), InvalidInput);
+}
+
+TEST(Planning, PlansThatHoldLargeTensorsAreDroppedSooner) {
+  namespace pb = onnx::messages;
+  Graph graph = onnx::read_bytes(pb::model(pb::input("x") + pb::node("Shape", {"x"}, {"s"}) +
+                                           pb::initializer("c", {1}) +
+                                           pb::node("Expand", {"c", "s"}, {"y"}) + pb::output("y")))
+                    .graph;
+  bind_operators(graph);
+  const Executable executable(graph, {{make_reference_backend()}});
+  const auto plan = [&](int64_t size) {
+    return executable.fixed_plan(std::array{TensorType{DType::float32, {size}}});
+  };
+  const std::weak_ptr<const Plan> large = plan(Planner::kKeptDerivedBytes / 4 + 1);
+  EXPECT_FALSE(large.expired());
+  plan(2);
+  EXPECT_TRUE(large.expired());
+}
+
 TEST(Planning, AShapeMayDependOnData) {
   TestModel m;
   const std::string x = m.input(Shape{1, 2, 6, 4});
@@ -161,7 +187,7 @@ TEST(Planning, NewSizesShareAProgramAndOldPlansAreDropped) {
   const auto plan = [&](int64_t size) {
     return executable.fixed_plan(std::array{TensorType{DType::float32, {size}}});
   };
-  const std::weak_ptr<const Plan> old = plan(1);
+  const std::weak_ptr<const Plan> old = plan(1000);
   const std::shared_ptr<const Plan> busy = plan(2);
   for (int64_t size = 3; size < 3 + Planner::kKeptPlans; ++size) {
     EXPECT_EQ(plan(size)->graph, busy->graph);

@@ -140,7 +140,7 @@ Session TestModel::load(const Options& options, const Names& outputs, bool fixed
     graph += pb::output(name);
   }
   const std::string bytes = pb::model(graph, 24);
-  return {bytes.data(), bytes.size(), options};
+  return Session::from_bytes(bytes.data(), bytes.size(), options);
 }
 
 Session TestModel::load(const Options& options) const {

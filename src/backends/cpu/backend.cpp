@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/lowering.h"
 #include "ops/conv.h"
@@ -55,9 +56,9 @@ const Family* family_of(const Node& node) {
   return found != kFamilies.end() ? &*found : nullptr;
 }
 
-/// A producer's own work takes up to four operands, and an activation's expansion a few registers.
+/// A producer's own work takes up to five operands, and an activation's expansion a few registers.
 constexpr EpilogueLimits kEpilogueLimits{.instructions = Routine::kMostRegisters / 2,
-                                         .operands = Routine::kMostOperands - 4,
+                                         .operands = Routine::kMostOperands - 5,
                                          .is_producer = [](const Node& node) {
                                            const Family* family = family_of(node);
                                            return family != nullptr && family->is_producer;
@@ -90,8 +91,15 @@ class CpuBackend final : public Backend {
 
   void compile(std::span<const Node* const> partition, PlanBuilder& builder) const override {
     Lowering lowering(builder, processor_, weights_, partition);
-    for (const Node* node : partition) {
-      family_of(*node)->lower(lowering, *node);
+    const Uses uses(builder.graph());
+    while (!partition.empty()) {
+      const auto band = builder.may_fuse() ? find_band(lowering, uses, partition) : std::nullopt;
+      if (band) {
+        lower_band(lowering, *band);
+      } else {
+        family_of(*partition[0])->lower(lowering, *partition[0]);
+      }
+      partition = partition.subspan(band ? band->nodes().size() : 1);
     }
   }
 

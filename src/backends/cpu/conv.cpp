@@ -29,27 +29,36 @@ Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvPro
   return std::move(builder).finish(node.epilogue, true);
 }
 
-void lower_conv(Lowering& lowering, const Node& node) {
+ConvProblem describe_conv(const Lowering& lowering, const Node& node) {
   const Conv& op = *operator_as<Conv>(node);
   const Shape& input = lowering.fact(node.inputs[0]).shape;
-  ConvProblem problem{node,     op,       op.geometry(lowering.arguments(node)),
-                      input[0], input[1], lowering.fact(node.outputs[0]).shape[1]};
-  const auto is_pixel_for_pixel = [](const WindowAxis& axis) {
+  return {node,     op,       op.geometry(lowering.arguments(node)),
+          input[0], input[1], lowering.fact(node.outputs[0]).shape[1]};
+}
+
+bool is_pixel_for_pixel(const Geometry& geometry) {
+  return std::ranges::all_of(geometry.axes, [](const WindowAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.input == axis.output;
-  };
-  if (std::ranges::all_of(problem.geometry.axes, is_pixel_for_pixel)) {
+  });
+}
+
+void lower_conv(Lowering& lowering, const Node& node) {
+  ConvProblem problem = describe_conv(lowering, node);
+  if (is_depthwise(problem)) {
+    lower_depthwise_conv(lowering, problem);
+    return;
+  }
+  if (const int tile = choose_winograd_tile(lowering.processor, problem)) {
+    lower_winograd_conv(lowering, problem, tile);
+    return;
+  }
+  if (is_pixel_for_pixel(problem.geometry)) {
     // All the pixels are then one line, which has the least bookkeeping.
     const int64_t pixels = problem.batch * problem.geometry.input_pixels();
     problem.geometry = {{{{}, {}, {.input = pixels, .output = pixels}}}};
     problem.batch = 1;
   }
-  if (is_depthwise(problem)) {
-    lower_depthwise_conv(lowering, problem);
-  } else if (const int tile = choose_winograd_tile(lowering.processor, problem)) {
-    lower_winograd_conv(lowering, problem, tile);
-  } else {
-    lower_direct_conv(lowering, problem);
-  }
+  lower_direct_conv(lowering, problem);
 }
 
 }  // namespace lamina::cpu

@@ -20,6 +20,11 @@ struct ConvProblem {
   int64_t outputs = 0;
 };
 
+ConvProblem describe_conv(const Lowering& lowering, const Node& node);
+
+/// Whether each output pixel comes from the input pixel in the same place alone.
+bool is_pixel_for_pixel(const Geometry& geometry);
+
 /// The bias and the node's epilogue.
 Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
 
@@ -27,10 +32,28 @@ Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvPro
 void lower_direct_conv(Lowering& lowering, const ConvProblem& problem);
 
 bool is_depthwise(const ConvProblem& problem);
+Address pack_depthwise(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
 void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem);
 
 /// The side of the output tile that makes this convolution cheapest, or 0 if a direct one is.
 int choose_winograd_tile(const Processor& processor, const ConvProblem& problem);
 void lower_winograd_conv(Lowering& lowering, const ConvProblem& problem, int tile);
+
+/// A depthwise convolution that runs as one step with the pointwise one before it, after it, or
+/// both.
+struct Band {
+  static constexpr int64_t kTallestWindow = 9;
+
+  std::vector<const Node*> nodes() const;
+
+  const Node* expand = nullptr;
+  const Node* depthwise = nullptr;
+  const Node* project = nullptr;
+};
+
+/// The band that the next nodes of a partition make, if they do and it pays.
+std::optional<Band> find_band(const Lowering& lowering, const Uses& uses,
+                              std::span<const Node* const> next);
+void lower_band(Lowering& lowering, const Band& band);
 
 }  // namespace lamina::cpu

@@ -4,21 +4,22 @@
 #include "backends/cpu/window_walk.h"
 
 namespace lamina::cpu {
-namespace {
 
-Packing pack_taps(int64_t channels, int64_t taps, int64_t lanes) {
+Address pack_depthwise(Lowering& lowering, StepBuilder& step, const ConvProblem& problem) {
+  const int64_t lanes = lowering.kernels.lanes;
+  const int64_t taps = problem.geometry.taps();
+  const int64_t channels = problem.inputs;
   const int64_t padded = round_up(channels, lanes);
-  return {"depthwise", padded * taps, [=](const float* from, float* to, Team& /*team*/) {
-            for (int64_t channel = 0; channel < padded; ++channel) {
-              float* lane = to + channel / lanes * lanes * taps + channel % lanes;
-              for (int64_t tap = 0; tap < taps; ++tap) {
-                lane[tap * lanes] = channel < channels ? from[channel * taps + tap] : 0;
-              }
-            }
-          }};
+  const auto pack = [=](const float* from, float* to, Team& /*team*/) {
+    for (int64_t channel = 0; channel < padded; ++channel) {
+      float* lane = to + channel / lanes * lanes * taps + channel % lanes;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        lane[tap * lanes] = channel < channels ? from[channel * taps + tap] : 0;
+      }
+    }
+  };
+  return lowering.packed(step, problem.node.inputs[1], {"depthwise", padded * taps, pack});
 }
-
-}  // namespace
 
 bool is_depthwise(const ConvProblem& problem) {
   return !problem.op.transposed && problem.op.groups > 1 && problem.group_inputs() == 1 &&
@@ -28,9 +29,7 @@ bool is_depthwise(const ConvProblem& problem) {
 void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem) {
   StepBuilder step = lowering.start(problem.node);
   const WindowWalk walk(lowering, step, problem.node, problem.geometry);
-  const Address weights =
-      lowering.packed(step, problem.node.inputs[1],
-                      pack_taps(problem.inputs, problem.geometry.taps(), lowering.kernels.lanes));
+  const Address weights = pack_depthwise(lowering, step, problem);
   const Finisher finisher = make_conv_finisher(lowering, step, problem);
   const auto convolve = lowering.kernels.depthwise;
   step.finish("conv_depthwise", flushing([=](const Frame& frame) {

@@ -69,6 +69,7 @@ class DirectConv {
     const WindowAxis& width = problem.geometry.width();
     return !problem.op.transposed && problem.op.groups == 1 && width.kernel > 1 &&
            width.dilation == 1 &&
+           width.pad_begin + width.pad_end <= width.input + 2 * width.kernel &&
            problem.inputs < std::min<int64_t>(lowering.kernels.lanes * 2, 16);
   }
 

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "backends/cpu/conv.h"
 #include "backends/cpu/panels.h"
 
@@ -11,11 +13,6 @@ namespace lamina::cpu {
 namespace {
 
 constexpr int64_t kMostPositions = 64;
-
-int64_t tune(const char* name, int64_t otherwise) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : otherwise;
-}
 
 /// Positions lie an odd number of cache lines apart, so that a tile's fall into different sets.
 int64_t position_stride(int64_t floats) {
@@ -32,7 +29,7 @@ class WinogradWeights {
         positions_((tile + 2) * (tile + 2)),
         lanes_(kernels.lanes),
         panels_(kernels, 1, inputs, outputs, false),
-        chunks_(panels_.count(), tune("CH", kChunkColumns) / panels_.width(0)) {}
+        chunks_(panels_.count(), kChunkColumns / panels_.width(0)) {}
 
   int64_t floats() const { return positions_ * panels_.floats(); }
   int64_t chunk_count() const { return chunks_.count(); }
@@ -70,7 +67,7 @@ class WinogradWeights {
 
  private:
   /// Few enough that a block's products stay in cache until they are transformed.
-  static constexpr int64_t kChunkColumns = 64;
+  static constexpr int64_t kChunkColumns = 32;
   static constexpr int64_t kWidestPanel = 80;
 
   decltype(WinogradKernels::weights) transform_;
@@ -83,7 +80,8 @@ class WinogradWeights {
 class WinogradConv {
  public:
   WinogradConv(Lowering& lowering, StepBuilder& step, const ConvProblem& problem, int tile)
-      : transforms_(lowering.kernels.winograd[tile / 2 - 1]),
+      : threads_(lowering.builder.threads()),
+        transforms_(lowering.kernels.winograd[tile / 2 - 1]),
         multiply_(lowering.kernels.multiply),
         height_(problem.geometry.height()),
         width_(problem.geometry.width()),
@@ -104,51 +102,37 @@ class WinogradConv {
         output_(lowering.write_pixels(step, problem.node.outputs[0])) {
     // Each block reads all the weights, so the less they fit in cache, the more tiles it takes.
     const bool streams = layout_.floats() * sizeof(float) > lowering.processor.level2_bytes / 2;
-    const int64_t block_tiles = streams ? tune("TB", 30) : tune("TS", 12);
+    const int64_t block_tiles = streams ? kMostBlockTiles : 12;
     blocks_ = Pieces(tiles_, block_tiles, tiles_ > block_tiles ? 6 : 1);
     input_positions_ = position_stride(blocks_.size() * input_width_);
     product_positions_ = position_stride(blocks_.size() * layout_.width());
-    const int64_t transformed_bytes = positions_ * input_positions_ * sizeof(float);
-    int64_t scratch = positions_ * product_positions_ * sizeof(float);
-    const int threads = lowering.builder.threads();
-    if (threads > 1 && blocks_.count() < tune("SH", 3) * threads && layout_.chunk_count() > 1) {
-      shared_ = step.use(lowering.builder.temporary(blocks_.count() * transformed_bytes));
-    } else {
-      scratch += transformed_bytes;
-    }
-    step.need_scratch(scratch);
+    step.need_scratch(os::kAlignment +
+                      positions_ * (input_positions_ + product_positions_) * sizeof(float));
   }
 
+  /// A task is one chunk of one block. A thread transforms a block's inputs for itself when it
+  /// first meets it, which costs less than reading several times their size from another core's
+  /// cache.
   void operator()(const Frame& frame) const {
-    if (!shared_) {
-      frame.team.parallel(blocks_.count(), [&](int64_t block, int thread) {
-        auto* products = frame.scratch<float>(thread);
-        float* transformed = products + positions_ * product_positions_;
-        for (int64_t index = 0; index < blocks_[block].count; ++index) {
-          transform_input(frame, blocks_[block].first + index, transformed + index * input_width_);
-        }
-        for (int64_t chunk = 0; chunk < layout_.chunk_count(); ++chunk) {
-          run_chunk(frame, blocks_[block], chunk, transformed, products);
-        }
-      });
-      return;
+    for (int thread = 0; thread < threads_; ++thread) {
+      *frame.scratch<int64_t>(thread) = -1;
     }
-    const auto block_at = [&](int64_t block) {
-      return frame.at<float>(*shared_) + block * positions_ * input_positions_;
-    };
-    for_each_item(frame.team, tiles_, positions_ * inputs_, [&](int64_t tile, int /*thread*/) {
-      transform_input(frame, tile,
-                      block_at(tile / blocks_.size()) + tile % blocks_.size() * input_width_);
-    });
-    frame.team.parallel(layout_.chunk_count() * blocks_.count(), [&](int64_t task, int thread) {
-      const int64_t block = task % blocks_.count();
-      run_chunk(frame, blocks_[block], task / blocks_.count(), block_at(block),
-                frame.scratch<float>(thread));
+    const int64_t chunks = layout_.chunk_count();
+    frame.team.parallel(blocks_.count() * chunks, [&](int64_t task, int thread) {
+      const Range tiles = blocks_[task / chunks];
+      float* products = frame.scratch<float>(thread) + os::kAlignment / sizeof(float);
+      float* transformed = products + positions_ * product_positions_;
+      if (std::exchange(*frame.scratch<int64_t>(thread), tiles.first) != tiles.first) {
+        for (int64_t index = 0; index < tiles.count; ++index) {
+          transform_input(frame, tiles.first + index, transformed + index * input_width_);
+        }
+      }
+      run_chunk(frame, tiles, task % chunks, transformed, products);
     });
   }
 
  private:
-  static constexpr int64_t kMostBlockTiles = 96;
+  static constexpr int64_t kMostBlockTiles = 36;
 
   /// A tile's image and its first output.
   struct Corner {
@@ -234,6 +218,7 @@ class WinogradConv {
     }
   }
 
+  int threads_;
   WinogradKernels transforms_;
   decltype(Kernels::multiply) multiply_;
   WindowAxis height_;
@@ -256,9 +241,6 @@ class WinogradConv {
   /// Floats from one position to the next in a block's transformed inputs, and in its products.
   int64_t input_positions_ = 0;
   int64_t product_positions_ = 0;
-  /// With too few blocks to go round, all tiles are transformed into this first, and then the
-  /// threads divide the output channels.
-  std::optional<Address> shared_;
 };
 
 bool fits_winograd(const ConvProblem& problem) {
@@ -307,7 +289,7 @@ int choose_winograd_tile(const Processor& processor, const ConvProblem& problem)
       least = cost;
     }
   }
-  return tune("WT", best);
+  return best;
 }
 
 void lower_winograd_conv(Lowering& lowering, const ConvProblem& problem, int tile) {

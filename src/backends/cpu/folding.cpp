@@ -9,7 +9,9 @@ Folding::Folding(Lowering& lowering, StepBuilder& step, ValueId id, const std::v
   const auto is_kept = [&](int axis) { return !summed[axis] && shape[axis] > 1; };
   const auto first = std::ranges::find_if(order, is_summed);
   if (std::any_of(std::find_if(first, order.end(), is_kept), order.end(), is_summed)) {
-    std::ranges::stable_partition(order, std::not_fn(is_summed));
+    const Order given = order;
+    std::ranges::copy_if(given, std::ranges::remove_copy_if(given, order.begin(), is_summed).out,
+                         is_summed);
   }
   first_summed = std::ranges::find_if(order, is_summed) - order.begin();
   first_inner = std::find_if(order.begin() + first_summed, order.end(), is_kept) - order.begin();

@@ -45,8 +45,8 @@ Order order_of(Sizes shape, Sizes strides) {
   const auto is_single = [&](int axis) { return shape[axis] == 1; };
   Order moving = order;
   std::erase_if(moving, is_single);
-  std::ranges::stable_sort(moving, std::greater(),
-                           [&](int axis) { return std::abs(strides[axis]); });
+  std::ranges::sort(moving, {},
+                    [&](int axis) { return std::pair(-std::abs(strides[axis]), axis); });
   auto next = moving.begin();
   for (int& axis : order) {
     axis = is_single(axis) ? axis : *next++;

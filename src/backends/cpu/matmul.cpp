@@ -29,22 +29,6 @@ Sizing size_product(const Fact& a, const Fact& b, const Gemm* gemm) {
   return sizing;
 }
 
-Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed) {
-  std::vector<int64_t> rows(panels.depth());
-  for (int64_t k = 0; k < panels.depth(); ++k) {
-    rows[k] = transposed ? k : k * panels.columns();
-  }
-  return {transposed ? "transposed matrix" : "matrix", matrices * panels.floats(),
-          [=](const float* from, float* to, Team& team) {
-            const int64_t items = matrices * panels.count();
-            for_each_item(team, items, panels.depth() * panels.width(0), [&](int64_t item, int) {
-              const int64_t matrix = item / panels.count();
-              panels.pack(item % panels.count(), from + matrix * panels.depth() * panels.columns(),
-                          rows, transposed ? panels.depth() : 1, to + matrix * panels.floats());
-            });
-          }};
-}
-
 /// Where each row of A starts, counted through the whole batch. Its depth is made adjacent.
 Walk place_rows(Lowering& lowering, StepBuilder& step, ValueId id, const Sizing& sizing,
                 bool transposed, Address& address) {

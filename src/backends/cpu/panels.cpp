@@ -55,6 +55,22 @@ void Panels::pack(int64_t panel, const float* from, std::span<const int64_t> row
   }
 }
 
+Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed) {
+  std::vector<int64_t> rows(panels.depth());
+  for (int64_t k = 0; k < panels.depth(); ++k) {
+    rows[k] = transposed ? k : k * panels.columns();
+  }
+  return {transposed ? "transposed matrix" : "matrix", matrices * panels.floats(),
+          [=](const float* from, float* to, Team& team) {
+            const int64_t items = matrices * panels.count();
+            for_each_item(team, items, panels.depth() * panels.width(0), [&](int64_t item, int) {
+              const int64_t matrix = item / panels.count();
+              panels.pack(item % panels.count(), from + matrix * panels.depth() * panels.columns(),
+                          rows, transposed ? panels.depth() : 1, to + matrix * panels.floats());
+            });
+          }};
+}
+
 Blocking::Blocking(const Lowering& lowering, const Panels& panels, int64_t rows, int64_t products)
     : panels_(panels) {
   const int64_t cache_floats = lowering.processor.level2_bytes / sizeof(float);
@@ -81,7 +97,8 @@ Blocking::Blocking(const Lowering& lowering, const Panels& panels, int64_t rows,
     block_panels = std::min(block_panels, divide_up(panels.count(), ranges));
   }
   panel_ranges_ = Pieces(panels.count(), block_panels);
-  by_columns_ = panels.columns() * panels.taps() > rows;
+  // Rows that another core wrote cost several times what weights do, which no one writes.
+  by_columns_ = panels.columns() * panels.taps() > 4 * rows;
 }
 
 Blocking::Task Blocking::operator[](int64_t index) const {

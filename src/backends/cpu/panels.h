@@ -46,6 +46,9 @@ class Panels {
   int64_t count_;
 };
 
+/// For dense matrices of [depth, columns], or of [columns, depth] if `transposed`.
+Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed);
+
 /// Tasks that are each a block of rows by a range of panels.
 class Blocking {
  public:

@@ -119,9 +119,11 @@ class Resizer {
 }  // namespace
 
 bool takes_resize(const Node& node, const Facts& facts) {
+  // Planning tabulates each axis of the result.
+  constexpr int64_t kLongestAxis = 1 << 24;
   const Fact& input = facts[node.inputs[0]];
   return input.dtype == DType::float32 && input.size() > 0 && input.rank() > 0 &&
-         input.rank() <= 5 &&
+         input.rank() <= 5 && std::ranges::max(facts[node.outputs[0]].shape) <= kLongestAxis &&
          operator_as<Resize>(node)->coordinates != Resize::Coordinates::tf_crop_and_resize;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lamina/error.h"
 #include "ops/functions.h"
 
 namespace lamina::cpu {
@@ -52,6 +53,9 @@ Routine make_routine(const Epilogue& epilogue, int operand_count) {
     routine.registers.push_back(static_cast<int>(chosen));
   }
   routine.register_count = static_cast<int>(busy_until.size());
+  if (routine.register_count > Routine::kMostRegisters || operand_count > Routine::kMostOperands) {
+    throw Error("internal error: an epilogue is past the interpreter's limits");
+  }
   return routine;
 }
 
