@@ -71,7 +71,10 @@ make_bench_environment() {
   make_environment "$bench_environment" requirements/build.txt requirements/bench.txt
 }
 
-# make_test_environment: build/venv, with what the tests and the linters need.
-make_test_environment() {
+# build_for_tests: Lamina in build/venv, with its C++ tests and all that the Python tests and the
+# linters need.
+build_for_tests() {
+  install_build_packages libgtest-dev libgmock-dev
   make_environment build/venv requirements/build.txt requirements/test.txt
+  install_lamina build/venv -Ccmake.define.LAMINA_TESTS=ON -Ccmake.define.LAMINA_WERROR=ON
 }
