@@ -21,8 +21,11 @@ Session load(const Request& request) {
   return Session(request.model, options);
 }
 
-Named<Tensor> inputs_for(const Session& session, const Request& request, Missing missing) {
-  return load_inputs(session.inputs(), request.inputs, request.picture, missing);
+Named<Tensor> inputs_for(const Session& session, const Request& request, Missing missing,
+                         bool writes_picture = false) {
+  LoadedInputs inputs = load_inputs(session.inputs(), request.inputs, request.picture, missing);
+  warn_of_flags(request.picture, inputs.has_picture, writes_picture);
+  return std::move(inputs.tensors);
 }
 
 }  // namespace
@@ -38,7 +41,8 @@ void run(const Request& request) {
     labels.emplace(*request.labels, session.outputs());
   }
 
-  const Named<Tensor> inputs = inputs_for(session, request, Missing::refused);
+  const Named<Tensor> inputs =
+      inputs_for(session, request, Missing::refused, destination && destination->is_picture());
   RunResult result{session.run(feeds_of(inputs))};
   if (labels) {
     result.rankings = labels->rank(session.outputs()[0].name, result.outputs[0], request.top);

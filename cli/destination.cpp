@@ -68,7 +68,7 @@ Destination::Destination(const fs::path& path, const std::vector<ValueInfo>& out
     refuse("-o {} holds one output, and the model gives {}; name a folder, or pick with --outputs",
            path.string(), names_of(outputs));
   }
-  if (format_ == Format::png || format_ == Format::jpeg) {
+  if (is_picture()) {
     about_file(path.string(), [&] { check_is_picture(outputs[0]); });
   }
   if (format_ != Format::folder || is_present(path)) {
@@ -81,6 +81,9 @@ Destination::Destination(const fs::path& path, const std::vector<ValueInfo>& out
 Destination::Format Destination::format_of(const fs::path& path) {
   if (path.empty()) {
     refuse("-o needs a path");
+  }
+  if (path == "-") {
+    refuse("-o cannot write to standard output; name a file, or leave out -o for a summary");
   }
   const std::string extension = lower_case(path.extension());
   if (std::error_code ignored; extension.empty() || fs::is_directory(path, ignored)) {
@@ -101,7 +104,7 @@ Destination::Format Destination::format_of(const fs::path& path) {
 
 std::string Destination::encode(const std::string& name, const Tensor& tensor,
                                 const PictureOptions& options) const {
-  if (format_ != Format::png && format_ != Format::jpeg) {
+  if (!is_picture()) {
     return encode_npy(tensor);
   }
   return about_file(path_.string(), [&] {

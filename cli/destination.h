@@ -23,6 +23,8 @@ class Destination {
   /// The file of each output.
   const Named<std::string>& files() const { return files_; }
 
+  bool is_picture() const { return format_ == Format::png || format_ == Format::jpeg; }
+
  private:
   enum class Format { npy, png, jpeg, folder };
 

@@ -90,16 +90,17 @@ Tensor decode_array(std::string_view bytes) {
   }
 }
 
-Tensor load_file(const std::string& path, const ValueInfo& input, const PictureOptions& options) {
-  const std::string bytes = read_file(path);
+bool is_picture(std::string_view bytes) {
+  return is_png(bytes) || is_jpeg(bytes);
+}
+
+Tensor decode_file(const std::string& path, std::string_view bytes, const ValueInfo& input,
+                   const PictureOptions& options) {
   return about_file(path, [&] {
-    if (is_png(bytes) || is_jpeg(bytes)) {
+    if (is_picture(bytes)) {
       return to_tensor(is_png(bytes) ? decode_png(bytes) : decode_jpeg(bytes), input, options);
     }
     Tensor tensor = decode_array(bytes);
-    if (options.normalises() || !options.resize.empty() || !options.crop.empty()) {
-      remark("warning: \"{}\" is not a picture, so it is not resized, cropped or normalised", path);
-    }
     if (const DType stored = tensor.dtype(); stored != input.dtype) {
       tensor = convert(tensor, input.dtype);
       remark("converted \"{}\" from {} to {}", path, name_of(stored), name_of(input.dtype));
@@ -159,15 +160,18 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& generator
 
 }  // namespace
 
-Named<Tensor> load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
-                          const PictureOptions& picture_options, Missing missing) {
+LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
+                         const PictureOptions& picture_options, Missing missing) {
   const Named<std::string> paths =
       assign("-i", options.files, inputs, [](const std::string& text) { return is_present(text); });
   Named<Shape> shapes = given_shapes(options, inputs);
   Named<Tensor> tensors;
+  bool has_picture = false;
   for (const ValueInfo& input : inputs) {
     if (const std::string* path = paths.find(input.name)) {
-      tensors.add(input.name, load_file(*path, input, picture_options));
+      const std::string bytes = read_file(*path);
+      has_picture = has_picture || is_picture(bytes);
+      tensors.add(input.name, decode_file(*path, bytes, input, picture_options));
       const Shape& shape = tensors.at(input.name).shape();
       if (shapes.find(input.name) == nullptr) {
         shapes.add(input.name, shape);
@@ -189,7 +193,7 @@ Named<Tensor> load_inputs(const std::vector<ValueInfo>& inputs, const InputOptio
       tensors.add(input.name, random_tensor(input.dtype, shape, generator));
     }
   }
-  return tensors;
+  return {std::move(tensors), has_picture};
 }
 
 Feeds feeds_of(const Named<Tensor>& tensors) {

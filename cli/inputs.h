@@ -21,8 +21,14 @@ struct InputOptions {
 /// What becomes of an input that has no file.
 enum class Missing { refused, random };
 
-Named<Tensor> load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
-                          const PictureOptions& picture_options, Missing missing);
+struct LoadedInputs {
+  Named<Tensor> tensors;
+  /// Whether any was read from a picture.
+  bool has_picture = false;
+};
+
+LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
+                         const PictureOptions& picture_options, Missing missing);
 
 /// Valid for as long as the tensors are.
 Feeds feeds_of(const Named<Tensor>& tensors);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <locale>
-#include <numeric>
 
 #include "elements.h"
 #include "files.h"
@@ -54,12 +53,10 @@ std::int64_t count_classes(const std::string& name, const Tensor& scores) {
          describe(info_of(name, scores)));
 }
 
-bool are_probabilities(const std::vector<double>& scores, DType dtype) {
-  // Sixteen bits keep only two or three digits of each.
-  const double tolerance = size_of(dtype) == 2 ? 1e-2 : 1e-3;
-  const auto [lowest, highest] = std::ranges::minmax(scores);
-  const double sum = std::accumulate(scores.begin(), scores.end(), 0.0);
-  return lowest >= 0 && highest <= 1 && (scores.size() == 1 || std::abs(sum - 1) <= tolerance);
+/// The whole batch decides, so that all its items are read alike.
+bool are_probabilities(const Tensor& scores) {
+  const Statistics found = statistics_of(scores);
+  return found.not_finite == 0 && found.minimum >= 0 && found.maximum <= 1;
 }
 
 void apply_softmax(std::vector<double>& scores) {
@@ -91,6 +88,7 @@ Rankings Labels::rank(const std::string& name, const Tensor& scores, int top) co
     refuse("\"{}\" has {} labels, but {} scores {} classes; it needs a line for each, and no other",
            path_, labels_.size(), describe(info_of(name, scores)), classes);
   }
+  const bool needs_softmax = !are_probabilities(scores);
   Rankings rankings;
   for (std::int64_t first = 0; first < scores.size(); first += classes) {
     std::vector<double> row(classes);
@@ -99,7 +97,7 @@ Rankings Labels::rank(const std::string& name, const Tensor& scores, int top) co
     }
     // Ranked by score, since softmax rounds the unlikely classes all to zero.
     std::vector<double> probabilities = row;
-    if (!are_probabilities(row, scores.dtype())) {
+    if (needs_softmax) {
       apply_softmax(probabilities);
     }
     if (std::ranges::any_of(probabilities, [](double value) { return std::isnan(value); })) {
@@ -107,10 +105,10 @@ Rankings Labels::rank(const std::string& name, const Tensor& scores, int top) co
     }
     std::vector<Class>& ranking = rankings.emplace_back();
     for (std::int64_t index = 0; index < classes; ++index) {
-      ranking.push_back({index, labels_[index], probabilities[index]});
+      ranking.push_back({index, labels_[index], row[index], probabilities[index]});
     }
     std::ranges::sort(ranking, {},
-                      [&](const Class& one) { return std::pair(-row[one.index], one.index); });
+                      [](const Class& one) { return std::pair(-one.score, one.index); });
     ranking.resize(std::min<std::int64_t>(top, classes));
   }
   return rankings;

@@ -12,6 +12,8 @@ namespace lamina::cli {
 struct Class {
   std::int64_t index;
   std::string label;
+  /// As the model gives it.
+  double score;
   double probability;
 };
 
@@ -24,7 +26,7 @@ class Labels {
   /// have exactly one output.
   Labels(std::string path, const std::vector<ValueInfo>& outputs);
 
-  /// Applies softmax, unless the scores are already probabilities that sum to one.
+  /// Applies softmax, unless all the scores lie in 0..1, as after a softmax or a sigmoid.
   Rankings rank(const std::string& name, const Tensor& scores, int top) const;
 
  private:

@@ -66,6 +66,15 @@ class Flags {
     command_.add_flag_callback(name, take, help)->group(heading_);
   }
 
+  /// Collects the names of those flags, of all so far under this heading, that the user gives.
+  void record_in(std::vector<std::string>& names) {
+    for (CLI::Option* flag : command_.get_options()) {
+      if (flag->get_group() == heading_) {
+        flag->each([flag, &names](const std::string&) { names.push_back(flag->get_name()); });
+      }
+    }
+  }
+
  private:
   CLI::App& command_;
   std::string heading_;
@@ -86,9 +95,6 @@ std::vector<double> channel_values(std::string_view flag, const std::string& tex
   }
   if (flag == "--std" && std::ranges::min(values) <= 0) {
     refuse("--std must be above zero, not \"{}\"", text);
-  }
-  if (std::ranges::max(values) > 1) {
-    remark("warning: {} is on the scale 0..1; divide values on the scale 0..255 by 255", flag);
   }
   return values;
 }
@@ -120,12 +126,13 @@ void add_picture_flags(CLI::App& command, PictureOptions& options) {
                        : word == "bgr" ? Channels::bgr
                                        : Channels::grey;
   });
-  flags.value("--mean", "M|M,M,M", "Subtract this, on the scale 0..1",
+  flags.choice("--range", {"1", "255"}, "White in the model's floats, in and out (1)",
+               [&](Text word) { options.range = std::stoi(word); });
+  flags.value("--mean", "M|M,M,M", "Subtract this, on the scale of --range",
               [&](Text text) { options.mean = channel_values("--mean", text); });
   flags.value("--std", "S|S,S,S", "Then divide by this",
               [&](Text text) { options.deviation = channel_values("--std", text); });
-  flags.choice("--range", {"1", "255"}, "White in the model's floats, in and out (1)",
-               [&](Text word) { options.range = std::stoi(word); });
+  flags.record_in(options.flags);
 }
 
 void add_input_flags(CLI::App& command, Request& request, Missing missing) {

@@ -124,8 +124,10 @@ Json to_json(const RunResult& result) {
   for (const std::vector<Class>& ranking : result.rankings) {
     Json& classes = json["classes"].emplace_back();
     for (const Class& one : ranking) {
-      classes.push_back(
-          {{"index", one.index}, {"label", one.label}, {"probability", one.probability}});
+      classes.push_back({{"index", one.index},
+                         {"label", one.label},
+                         {"score", one.score},
+                         {"probability", one.probability}});
     }
   }
   return json;

@@ -169,7 +169,35 @@ void warn_of_range(const std::string& name, const Tensor& tensor, double white) 
   }
 }
 
+void warn_of_scale(std::string_view flag, const std::vector<double>& values, int range) {
+  const double highest = std::ranges::max(values);
+  if (range == 1 && highest > 1) {
+    remark("warning: {} is read on the scale 0..1; for values on 0..255, add --range 255", flag);
+  } else if (range != 1 && highest > 0 && highest < 1) {
+    remark("warning: {} is read on the scale 0..255; for values on 0..1, leave out --range", flag);
+  }
+}
+
 }  // namespace
+
+void warn_of_flags(const PictureOptions& options, bool read, bool written) {
+  if (read) {
+    warn_of_scale("--mean", options.mean, options.range);
+    warn_of_scale("--std", options.deviation, options.range);
+    return;
+  }
+  std::vector<std::string> unused = options.flags;
+  if (written) {
+    std::erase(unused, "--range");
+    if (options.channels != Channels::grey) {
+      std::erase(unused, "--channels");
+    }
+  }
+  if (!unused.empty()) {
+    remark("warning: no input is a picture, so {} {} no effect", join(unused, ", "),
+           unused.size() == 1 ? "has" : "have");
+  }
+}
 
 Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& options) {
   const Layout layout = layout_of(input);
@@ -183,7 +211,7 @@ Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& 
   const Tensor tensor(input.dtype, layout.shape_for(picture));
   for (int channel = 0; channel < picture.channels(); ++channel) {
     const int source = picture_channel(channel, picture.channels(), options);
-    const double mean = for_channel(options.mean, channel, 0) * Picture::kWhite;
+    const double mean = for_channel(options.mean, channel, 0) * Picture::kWhite / options.range;
     const double divisor =
         for_channel(options.deviation, channel, 1) * Picture::kWhite / options.range;
     for (std::int64_t y = 0; y < picture.height(); ++y) {

@@ -12,7 +12,7 @@ namespace lamina::cli {
 
 enum class Channels { rgb, bgr, grey };
 
-/// A floating-point input gets (sample on the scale 0..1 - mean) / deviation * range.
+/// A floating-point input gets (sample on the scale 0..range - mean) / deviation.
 struct PictureOptions {
   /// Height and width, or the shorter side alone; empty to keep the size.
   Shape resize;
@@ -26,9 +26,15 @@ struct PictureOptions {
   int range = 1;
   /// By default RGB, or grey for a model with one channel.
   std::optional<Channels> channels;
+  /// The flags that the user gave, such as "--crop".
+  std::vector<std::string> flags;
 
   bool normalises() const { return mean != std::vector{0.0} || deviation != std::vector{1.0}; }
 };
+
+/// Warns of flags that have no effect, given whether a picture is `read` and one is `written`, and
+/// of a mean or deviation that plainly belongs to the other range.
+void warn_of_flags(const PictureOptions& options, bool read, bool written);
 
 /// A batch of one, with the axis order and element type that `input` states.
 Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& options);

@@ -178,4 +178,4 @@ def test_refuses_inputs_that_do_not_match(command, files, words):
 
 def test_warns_that_picture_flags_leave_an_array_alone(command):
     np.save("x.npy", BLOCK)
-    assert "not a picture" in command("run", ANY, "-i", "x.npy", "--mean", "0.5").stderr
+    assert "no effect" in command("run", ANY, "-i", "x.npy", "--mean", "0.5").stderr

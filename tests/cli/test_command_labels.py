@@ -38,11 +38,27 @@ def test_labels_as_editors_save_them(command, labels):
     assert classify(command, SHARES, labels=labels).stdout == RANKING
 
 
+def test_a_sigmoids_scores_are_left_alone(command):
+    scores = np.float32([0.75, 1, 0.5])
+    (classes,) = json.loads(classify(command, scores, "--json").stdout)["classes"]
+    assert (
+        [one["probability"] for one in classes]
+        == [one["score"] for one in classes]
+        == [1, 0.75, 0.5]
+    )
+
+
+def test_all_items_of_a_batch_are_read_alike(command):
+    report = json.loads(classify(command, np.float32([[1, 1, 1], [7, 7, 7]]), "--json").stdout)
+    assert [item[0]["probability"] for item in report["classes"]] == pytest.approx([1 / 3] * 2)
+
+
 def test_top_of_each_item_in_a_batch(command):
     scores = np.float32([[0, 0, 9], [-5000, 0, -2000]])
     report = json.loads(classify(command, scores, "--top", 2, "--json").stdout)
     assert [[one["index"] for one in item] for item in report["classes"]] == [[2, 0], [1, 2]]
     assert report["classes"][0][0]["label"] == "猫"
+    assert [one["score"] for one in report["classes"][1]] == [0, -2000]
     assert report["classes"][0][0]["probability"] == pytest.approx(1 / (1 + 2 * np.exp(-9)))
     assert "\nitem 1\n100.00%  great" in classify(command, scores).stdout
 

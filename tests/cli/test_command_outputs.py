@@ -123,6 +123,7 @@ def test_output_names_stay_in_the_folder_and_apart(command):
         (ANY, "model.onnx/out", "not a folder"),
         (ANY, "y" * 300 + ".npy", "too long"),
         (ANY, "", "needs a path"),
+        (ANY, "-", "standard output"),
         (tiny_models.identity([1, 10]), "y.png", "not one picture"),
         (tiny_models.sum_and_difference(), "y.npy", "--outputs"),
     ],

@@ -201,7 +201,12 @@ def test_the_usual_steps_for_a_classifier(command, photo):
         (["--crop", "10x20"], planes(RGB)[..., 14:24, 16:36] / 255),
         (["--range", "255"], planes(RGB)),
         (["--mean", "0.5", "--std", "0.5"], planes(RGB) / 127.5 - 1),
-        (["--mean", "[0.2, 0.2, 0.2]", "--range", "255"], planes(RGB) - 51),
+        (["--mean", "[51, 51, 51]", "--range", "255"], planes(RGB) - 51),
+        (
+            ["--range", "255", "--mean", "123.7,116.3,103.5", "--std", "58.4,57.1,57.4"],
+            (planes(RGB) - np.reshape([123.7, 116.3, 103.5], (3, 1, 1)))
+            / np.reshape([58.4, 57.1, 57.4], (3, 1, 1)),
+        ),
         (
             ["--channels", "BGR", "--mean", "1,0,0"],
             planes(RGB)[:, ::-1] / 255 - np.reshape([1, 0, 0], (3, 1, 1)),
@@ -273,6 +278,49 @@ def test_refuses_what_cannot_work(command, photo, model, flags, words):
 
 def test_warnings(command, photo):
     assert command("run", ANY, "-i", photo).stderr == ""
-    assert "divide" in command("run", ANY, "-i", photo, "--mean", "123,117,104").stderr
     RGBA.save(photo)
     assert "transparency is dropped" in command("run", ANY, "-i", photo).stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "small", "large"), [("--mean", "0.485,0.456,0.406", "123,117,104"), ("--std", 0.2, 58)]
+)
+def test_warns_of_values_on_the_other_scale(command, photo, flag, small, large):
+    def warning(*flags):
+        return command("run", ANY, "-i", photo, flag, *flags).stderr
+
+    assert warning(small) == warning(large, "--range", 255) == ""
+    assert f"{flag} is read on the scale 0..1;" in warning(large)
+    assert f"{flag} is read on the scale 0..255;" in warning(small, "--range", 255)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--channels bgr",
+        "--range 255",
+        "--resize 4",
+        "--filter bicubic",
+        "--crop 2",
+        "--mean 0",
+        "--std 2",
+    ],
+)
+@pytest.mark.parametrize("words", ["run -i x.npy", "explain", "bench --runs 1"])
+def test_warns_of_a_flag_with_no_picture(command, words, flag):
+    np.save("x.npy", np.zeros((1, 3, 4, 4), "float32"))
+    name, *rest = words.split()
+    warning = command(name, tiny_models.identity([1, 3, 4, 4]), *rest, *flag.split()).stderr
+    assert (
+        warning == f"lamina: warning: no input is a picture, so {flag.split()[0]} has no effect\n"
+    )
+
+
+def test_one_picture_puts_flags_to_use(command, photo):
+    np.save("x.npy", np.zeros((1, 3, 4, 4), "float32"))
+    flags = ["--range", 255, "--channels", "bgr"]
+    both = tiny_models.identity(None, names=[("a", "y"), ("b", "z")])
+    assert command("run", both, "-i", photo, "x.npy", *flags, "--crop", 2).stderr == ""
+    writing = ["run", ANY, "-i", "x.npy", "-o", "y.png", *flags]
+    assert "warning" not in command(*writing).stderr
+    assert "so --crop, --mean have no effect" in command(*writing, "--crop", 2, "--mean", 9).stderr
