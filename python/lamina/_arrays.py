@@ -88,8 +88,15 @@ def _to_array(name: str, value: Any, dtype: DType | None) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f'"{name}" is not an array: {error}') from error
-    untyped = isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic)
-    return _adopt_type(name, array, dtype) if untyped and dtype is not None else array
+    return _adopt_type(name, array, dtype) if dtype is not None and _is_untyped(value) else array
+
+
+def _is_untyped(value: Any) -> bool:
+    """Whether all its leaves are Python's own numbers. NumPy's float64 derives from float."""
+    if isinstance(value, list | tuple | range):
+        # The first test spares a long row of numbers a call for each.
+        return set(map(type, value)) <= {bool, int, float} or all(map(_is_untyped, value))
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
 def _adopt_type(name: str, numbers: Array, dtype: DType) -> Array:

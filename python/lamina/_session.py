@@ -13,6 +13,7 @@ import numpy as np
 from . import _native
 from ._arrays import Array, DType, dtype_of, items_of, tag_buffer, tag_feeds
 from ._errors import InvalidInput, InvalidModel
+from ._options import to_integer, to_names, to_seconds, to_switch, to_word
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,15 @@ class Session:
         fallback: bool = True,
         outputs: Iterable[str] | None = None,
     ) -> None:
-        names = [outputs] if isinstance(outputs, str) else list(outputs or ())
-        options = _native.Options(backend, device, precision, threads, fuse, fallback, names)
+        options = _native.Options(
+            to_word("backend", backend),
+            to_integer("device", device),
+            to_word("precision", precision),
+            None if threads is None else to_integer("threads", threads),
+            to_switch("fuse", fuse),
+            to_switch("fallback", fallback),
+            [] if outputs is None else to_names("outputs", outputs),
+        )
         if isinstance(model, str | os.PathLike):
             self._native = _native.Session.from_path(_encode_path(model), options)
         else:
@@ -104,6 +112,7 @@ class Session:
         self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20
     ) -> dict[str, Any]:
         """The time of whole runs on these inputs, and of each step."""
+        warmup, runs = to_integer("warmup", warmup), to_integer("runs", runs)
         return dict(json.loads(self._native.profile(tag_feeds(feeds, self._dtypes), warmup, runs)))
 
 
@@ -124,7 +133,7 @@ class Runner:
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        """The real shapes. Only an axis that depends on data has no size."""
+        """The real shapes. An output whose shape depends on data has None for every axis."""
         return _describe(self._native.outputs())
 
     def run(
@@ -142,6 +151,7 @@ class Runner:
                 data, the buffer is contiguous and at least large enough.
             timeout: Seconds after which the run raises `Cancelled`, before its next step.
         """
+        timeout = None if timeout is None else to_seconds("timeout", timeout)
         buffers = [] if out is None else [tag_buffer(*item) for item in items_of(out, "out")]
         for name, code, dtype, shape in self._sized:
             if out is None or name not in out:

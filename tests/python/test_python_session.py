@@ -117,6 +117,8 @@ def test_a_warning_raised_as_an_error_leaves_the_session_usable():
         (None, {}, lamina.InvalidModel, "a path or contiguous bytes, not NoneType"),
         (tiny_models.unknown_operator(), {}, lamina.Unsupported, "Frobnicate"),
         (MODEL, {"outputs": ["nothing"]}, lamina.InvalidInput, "nothing"),
+        (MODEL, {"outputs": []}, lamina.InvalidInput, "outputs is empty"),
+        (MODEL, {"outputs": iter([])}, lamina.InvalidInput, "outputs is empty"),
         (MODEL, {"threads": 0}, lamina.InvalidInput, "threads"),
         (MODEL, {"backend": "abacus"}, lamina.Error, "abacus"),
         (MODEL, {"precision": "f3"}, lamina.Error, "f3"),
@@ -127,6 +129,44 @@ def test_a_warning_raised_as_an_error_leaves_the_session_usable():
 def test_refuses_a_bad_model_or_option(model, options, error, words):
     with pytest.raises(error, match=words):
         lamina.Session(model, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("backend", None),
+        ("backend", "\udce9"),
+        ("device", "cpu"),
+        ("precision", 32),
+        ("threads", 2.0),
+        ("threads", True),
+        ("threads", 2**31),
+        ("fuse", "no"),
+        ("fallback", 2),
+        ("outputs", 0),
+        ("outputs", [0]),
+        ("warmup", None),
+        ("runs", 1e3),
+        ("timeout", "1"),
+    ],
+)
+def test_names_an_option_of_the_wrong_type(name, value):
+    session = lamina.Session(MODEL)
+    runner = session.prepare({"a": A.shape, "b": B.shape})
+    calls = {"warmup": session.profile, "runs": session.profile, "timeout": runner.run}
+    call, first = (calls[name], FEEDS) if name in calls else (lamina.Session, MODEL)
+    with pytest.raises(lamina.InvalidInput, match=f"^{name} "):
+        call(first, **{name: value})
+
+
+@pytest.mark.parametrize(("off", "on"), [(0, 1), (np.False_, np.True_), (np.int8(0), np.int8(1))])
+def test_options_may_be_numpys_numbers_and_switches_0_or_1(off, on):
+    session = lamina.Session(MODEL, device=np.uint8(0), threads=np.int64(1), fuse=off, fallback=on)
+    report = session.profile(FEEDS, warmup=np.int32(0), runs=np.int64(2))
+    assert (report["runs"], report["machine"]["threads"]) == (2, 1)
+    assert all(len(step["nodes"]) <= 1 for step in report["steps"])
+    runner = session.prepare({"a": A.shape, "b": B.shape})
+    assert_array_equal(runner.run(FEEDS, timeout=np.float32(60))["difference"], A - B)
 
 
 @pytest.mark.parametrize(
