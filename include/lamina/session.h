@@ -53,7 +53,7 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  /// The real shapes. An output whose shape depends on data is given as the file declares it.
+  /// The real shapes. An output whose shape depends on data has no size on any axis.
   const std::vector<ValueInfo>& outputs() const;
 
   /// Writes each output into the buffer of its name in `out`, or else into the runner's own

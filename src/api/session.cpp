@@ -46,6 +46,7 @@ void clean_up(Graph& graph, const Options& options) {
   } catch (const InvalidInput& error) {
     throw InvalidModel(error.what());
   }
+  apply_pass("view_single_gathers", graph, &view_single_gathers);
   if (options.fuse) {
     apply_pass("fold_scales", graph, &fold_scales);
   }
@@ -54,6 +55,7 @@ void clean_up(Graph& graph, const Options& options) {
 
 std::vector<ValueInfo> declarations(const Graph& graph, const std::vector<ValueId>& ids) {
   std::vector<ValueInfo> values;
+  values.reserve(ids.size());
   for (const ValueId id : ids) {
     values.push_back(graph.values[id].info);
   }
@@ -104,6 +106,9 @@ std::vector<ValueInfo> Session::Impl::infer_outputs(std::span<const TensorType> 
       for (const int64_t size : fact.shape) {
         result[index].shape->push_back({size});
       }
+    } else if (result[index].shape) {
+      // The file's sizes come from the one run that it was exported with.
+      std::ranges::fill(*result[index].shape, Dimension());
     }
   }
   return result;

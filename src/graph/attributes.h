@@ -42,8 +42,8 @@ class Attributes {
   }
 
   template <class T>
-  T get(std::string_view name, std::type_identity_t<T> otherwise) const {
-    return has(name) ? get<T>(name) : std::move(otherwise);
+  T get(std::string_view name, const std::type_identity_t<T>& otherwise) const {
+    return has(name) ? get<T>(name) : otherwise;
   }
 
  private:

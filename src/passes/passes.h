@@ -28,6 +28,9 @@ void remove_dead_code(Graph& graph);
 /// Runs each node that reads only constants, and keeps its result.
 void fold_constants(Graph& graph);
 
+/// Makes each Gather of one constant index a view.
+void view_single_gathers(Graph& graph);
+
 /// Folds a BatchNormalization, or arithmetic with a constant for each channel, into the weight and
 /// bias of the convolution or Gemm before it.
 void fold_scales(Graph& graph);

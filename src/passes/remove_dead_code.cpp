@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "passes/passes.h"
 
@@ -10,18 +11,18 @@ void remove_dead_code(Graph& graph) {
     needed[id] = true;
   }
   std::vector<Node> live;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (Node& node : std::views::reverse(graph.nodes)) {
     // Each keeps its position, since an operator such as Split counts its outputs.
-    for (ValueId& id : node->outputs) {
+    for (ValueId& id : node.outputs) {
       if (id != kNoValue && !needed[id]) {
         id = kNoValue;
       }
     }
-    if (!node->writes().empty()) {
-      for (const ValueId id : node->reads()) {
+    if (!node.writes().empty()) {
+      for (const ValueId id : node.reads()) {
         needed[id] = true;
       }
-      live.push_back(std::move(*node));
+      live.push_back(std::move(node));
     }
   }
   std::ranges::reverse(live);

@@ -21,6 +21,7 @@ std::vector<Tensor> Executable::execute(const Plan& plan, std::span<const Tensor
   }
   std::vector<Tensor> outputs;
   std::vector<void*> output_data;
+  output_data.reserve(plan.outputs.size());
   for (const TensorType& type : plan.outputs) {
     output_data.push_back(outputs.emplace_back(type.dtype, type.shape).data());
   }

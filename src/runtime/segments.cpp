@@ -1,6 +1,7 @@
 #include "runtime/segments.h"
 
 #include <algorithm>
+#include <ranges>
 #include <span>
 #include <unordered_map>
 
@@ -44,18 +45,19 @@ std::vector<int> find_cuts(const Graph& graph, const Uses& uses) {
 
 std::vector<bool> find_deciding_inputs(const Graph& graph) {
   std::vector<bool> deciding(graph.values.size());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (const Node& node : std::views::reverse(graph.nodes)) {
     const bool decides =
-        std::ranges::any_of(node->writes(), [&](ValueId id) { return deciding[id]; });
-    for (size_t input = 0; input < node->inputs.size(); ++input) {
-      const Need need = node->op->need(input);
-      if (node->inputs[input] != kNoValue &&
+        std::ranges::any_of(node.writes(), [&](ValueId id) { return deciding[id]; });
+    for (size_t input = 0; input < node.inputs.size(); ++input) {
+      const Need need = node.op->need(input);
+      if (node.inputs[input] != kNoValue &&
           (need == Need::elements_for_shape || (decides && need == Need::elements))) {
-        deciding[node->inputs[input]] = true;
+        deciding[node.inputs[input]] = true;
       }
     }
   }
   std::vector<bool> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const ValueId id : graph.inputs) {
     inputs.push_back(deciding[id]);
   }

@@ -106,6 +106,14 @@ void grouped(TestModel& m) {
   add_convolution(m, c);
 }
 
+/// Groups too narrow to fill a vector, which a backend may join.
+void narrow_groups(TestModel& m) {
+  Convolution c = any_window(m, m.between(1, 4), m.between(1, 4), 40);
+  c.groups = m.pick({4, 6, 7, 16, 24});
+  c.transposed = m.one_in(3);
+  add_convolution(m, c);
+}
+
 void depthwise(TestModel& m) {
   Convolution c = any_window(m, 1, 1, 300);
   if (!m.one_in(3)) {
@@ -143,6 +151,7 @@ std::vector<Case> convolution_cases() {
       {"few_outputs", few_outputs, "conv_direct"},
       {"first_layer", first_layer, "conv_first_layer"},
       {"grouped", grouped, "conv_grouped"},
+      {"narrow_groups", narrow_groups, "conv_grouped"},
       {"depthwise", depthwise, "conv_depthwise"},
       {"transposed", transposed, "conv_transposed"},
       {"winograd_2", winograd<2>, "conv_winograd_2x2"},

@@ -195,6 +195,15 @@ void transpose(TestModel& m) {
                   {{"perm", m.permutation(std::ssize(shape))}}));
 }
 
+void single_gather(TestModel& m) {
+  const Shape shape = any_shape(m);
+  const int64_t axis = m.between(0, std::ssize(shape) - 1);
+  const Tensor index =
+      make_tensor(Shape(m.between(0, 2), 1), Shape{m.between(-shape[axis], shape[axis] - 1)});
+  m.output(m.node("Gather", {input_of_any_type(m, shape, any_type(m)), m.constant(index)},
+                  {{"axis", axis}}));
+}
+
 void rearrange(TestModel& m) {
   const int64_t block = m.between(1, 3);
   const Shape shape{m.between(1, 2), block * block * m.between(1, 9), block * m.between(1, 6),
@@ -238,6 +247,7 @@ std::vector<Case> operator_cases() {
       {"pad", pad, "pad"},
       {"concat", concat, "concat"},
       {"transpose", transpose, "copy"},
+      {"single_gather", single_gather, "view"},
       {"rearrange", rearrange, "rearrange"},
       {"elementwise", elementwise, "elementwise"},
       {"outer_sum", outer_sum, "elementwise"},

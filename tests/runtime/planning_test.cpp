@@ -52,6 +52,7 @@ TEST(Planning, ThreadsShareASessionAtDifferentSizes) {
   const Session session = m.load({.threads = 2});
   const Session reference = m.load({.backend = "reference"});
   std::vector<std::jthread> threads;
+  threads.reserve(6);
   for (int64_t index = 0; index < 6; ++index) {
     threads.emplace_back([&, feed = m.uniform({1, 3, 30 + index % 3, 41})] {
       const Tensor want = reference.run({{x, feed}})[0];

@@ -2,6 +2,8 @@
 
 #include "backends/cpu/conv.h"
 
+#include "backends/cpu/conv_weights.h"
+
 namespace lamina::cpu {
 
 bool takes_conv(const Node& node, const Facts& facts) {
@@ -33,7 +35,8 @@ ConvProblem describe_conv(const Lowering& lowering, const Node& node) {
   const Conv& op = *operator_as<Conv>(node);
   const Shape& input = lowering.fact(node.inputs[0]).shape;
   return {node,     op,       op.geometry(lowering.arguments(node)),
-          input[0], input[1], lowering.fact(node.outputs[0]).shape[1]};
+          input[0], input[1], lowering.fact(node.outputs[0]).shape[1],
+          op.groups};
 }
 
 bool is_pixel_for_pixel(const Geometry& geometry) {
@@ -58,6 +61,7 @@ void lower_conv(Lowering& lowering, const Node& node) {
     problem.geometry = {{{{}, {}, {.input = pixels, .output = pixels}}}};
     problem.batch = 1;
   }
+  problem.groups = joined_groups(lowering, problem);
   lower_direct_conv(lowering, problem);
 }
 

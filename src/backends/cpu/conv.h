@@ -8,8 +8,8 @@ namespace lamina::cpu {
 
 /// One Conv or ConvTranspose node with its sizes worked out.
 struct ConvProblem {
-  int64_t group_inputs() const { return inputs / op.groups; }
-  int64_t group_outputs() const { return outputs / op.groups; }
+  int64_t group_inputs() const { return inputs / groups; }
+  int64_t group_outputs() const { return outputs / groups; }
 
   const Node& node;
   const Conv& op;
@@ -18,6 +18,8 @@ struct ConvProblem {
   /// Channels.
   int64_t inputs = 0;
   int64_t outputs = 0;
+  /// As the kernel sees them, which may be fewer than the operator's.
+  int64_t groups = 1;
 };
 
 ConvProblem describe_conv(const Lowering& lowering, const Node& node);

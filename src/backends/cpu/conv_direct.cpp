@@ -3,8 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "backends/cpu/conv.h"
-#include "backends/cpu/conv_phases.h"
+#include "backends/cpu/conv_weights.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/panels.h"
 
@@ -21,33 +20,12 @@ struct PhaseProduct {
   std::optional<Blocking> blocking;
 };
 
-/// The offset in the file's weight of each row of a phase's matrix, for the first output channel.
-std::vector<int64_t> weight_rows(const ConvProblem& problem, const Phase& phase) {
-  const Geometry& geometry = problem.geometry;
-  const int64_t channel_stride =
-      geometry.taps() * (problem.op.transposed ? problem.group_outputs() : 1);
-  std::vector<int64_t> rows;
-  rows.reserve(phase.taps() * problem.group_inputs());
-  for (const Sweep::Tap& z : phase.sweeps[0].taps) {
-    for (const Sweep::Tap& y : phase.sweeps[1].taps) {
-      for (const Sweep::Tap& x : phase.sweeps[2].taps) {
-        const int64_t tap =
-            (z.index * geometry.height().kernel + y.index) * geometry.width().kernel + x.index;
-        for (int64_t channel = 0; channel < problem.group_inputs(); ++channel) {
-          rows.push_back(channel * channel_stride + tap);
-        }
-      }
-    }
-  }
-  return rows;
-}
-
 class DirectConv {
  public:
   DirectConv(Lowering& lowering, StepBuilder& step, const ConvProblem& problem)
       : geometry_(problem.geometry),
         pad_mode_(problem.op.pad_mode),
-        groups_(problem.op.groups),
+        groups_(problem.groups),
         group_inputs_(problem.group_inputs()),
         scatters_(problem.op.transposed) {
     const bool joins_taps = is_first_layer(lowering, problem);
@@ -78,11 +56,18 @@ class DirectConv {
       copy(frame);
     }
     // Groups and phases that touch the same pixels follow each other.
-    const int64_t variants = groups_ * std::ssize(products_);
-    frame.team.parallel(blocks_ * variants, [&](int64_t task, int thread) {
-      const PhaseProduct& product = products_[task % variants / groups_];
-      if (product.blocking && task / variants < product.blocking->count()) {
-        run_block(frame, product, task % groups_, (*product.blocking)[task / variants], thread);
+    const int64_t ranges = group_ranges_.count();
+    const int64_t variants = ranges * std::ssize(products_);
+    frame.team.parallel(blocks_ * variants, [&](int64_t index, int thread) {
+      const PhaseProduct& product = products_[index % variants / ranges];
+      if (!product.blocking || index / variants >= product.blocking->count()) {
+        return;
+      }
+      const Blocking::Task task = (*product.blocking)[index / variants];
+      const RowTables tables = list_rows(frame, product.phase, task.rows, thread);
+      const Range groups = group_ranges_[index % ranges];
+      for (int64_t group = groups.first; group < groups.end(); ++group) {
+        run_block(frame, product, group, task, tables);
       }
     });
   }
@@ -96,6 +81,12 @@ class DirectConv {
     /// Of its first pixel: in the task's rows, and in the whole output.
     int64_t row;
     int64_t output_row;
+  };
+
+  /// As a `Product` takes them.
+  struct RowTables {
+    const float* const* inputs;
+    const int64_t* outputs;
   };
 
   void read_with_padded_lines(Lowering& lowering, StepBuilder& step, const ConvProblem& problem) {
@@ -139,7 +130,10 @@ class DirectConv {
             scratch_bytes_, blocking.most_rows() * (phase.taps() + 1) * sizeof(float*));
       }
     }
-    const int64_t group_size = lowering.fact(problem.node.inputs[1]).size() / groups_;
+    // The groups of a task share its table of inputs.
+    const int64_t tasks = blocks_ * std::ssize(products_);
+    group_ranges_ = Pieces(groups_, groups_ * tasks / (8 * lowering.builder.threads()));
+    const int64_t group_size = group_inputs_ * problem.group_outputs() * problem.geometry.taps();
     const int64_t column_stride = problem.geometry.taps() * (scatters_ ? 1 : group_inputs_);
     const auto pack = [products = products_, rows = std::move(rows), groups = groups_, group_size,
                        column_stride](const float* from, float* to, Team& team) {
@@ -157,7 +151,8 @@ class DirectConv {
     for (const WindowAxis& axis : problem.geometry.axes) {
       form += scatters_ ? fmt::format(" {} {}", axis.stride, axis.dilation) : "";
     }
-    weights_ = lowering.packed(step, problem.node.inputs[1], {form, floats, pack});
+    weights_ = lowering.packed(step, problem.node.inputs[1],
+                               with_groups_joined(problem, {form, floats, pack}));
   }
 
   template <class Visitor>
@@ -238,27 +233,30 @@ class DirectConv {
     }
   }
 
+  RowTables list_rows(const Frame& frame, const Phase& phase, Range rows, int thread) const {
+    auto* outputs = frame.scratch<int64_t>(thread);
+    auto* inputs = reinterpret_cast<const float**>(outputs + rows.count);
+    for_each_run(phase, rows, [&](const Run& run) {
+      list_inputs(frame, phase, run, rows.count, inputs);
+      for (int64_t index = 0; scatters_ && index < run.count; ++index) {
+        outputs[run.row + index] = run.output_row + index * phase.sweeps[2].output_step;
+      }
+    });
+    return {inputs, scatters_ ? outputs : nullptr};
+  }
+
   void run_block(const Frame& frame, const PhaseProduct& product, int64_t group,
-                 const Blocking::Task& task, int thread) const {
+                 const Blocking::Task& task, const RowTables& tables) const {
     const Phase& phase = product.phase;
     const Panels& panels = product.panels;
     const int64_t output_step = phase.sweeps[2].output_step;
-    auto* output_rows = frame.scratch<int64_t>(thread);
-    auto* table = reinterpret_cast<const float**>(output_rows + task.rows.count);
-    for_each_run(phase, task.rows, [&](const Run& run) {
-      list_inputs(frame, phase, run, task.rows.count, table);
-      for (int64_t index = 0; scatters_ && index < run.count; ++index) {
-        output_rows[run.row + index] = run.output_row + index * output_step;
-      }
-    });
-
     const float* weights =
         frame.at<const float>(weights_) + product.weight_offset + group * panels.floats();
     const int64_t column = group * panels.columns() + task.columns.first;
     const int64_t first_row = scatters_ ? 0 : task.rows.first;
     float* output = frame.at<float>(output_.address) + first_row * output_.stride + column;
     panels.multiply(
-        {.inputs = table,
+        {.inputs = tables.inputs,
          .input_offset = group * group_inputs_,
          .rows = task.rows.count,
          .taps = panels.taps(),
@@ -268,7 +266,7 @@ class DirectConv {
          .next_weights = task.next_column ? weights + panels.offset(*task.next_column) : nullptr,
          .output = output,
          .output_stride = output_.stride,
-         .output_rows = scatters_ ? output_rows : nullptr,
+         .output_rows = tables.outputs,
          .finish = finisher_.in_registers(frame).at(first_row, column)});
 
     if (!scatters_) {
@@ -294,6 +292,7 @@ class DirectConv {
   std::vector<PhaseProduct> products_;
   /// The most tasks that a phase has for one group.
   int64_t blocks_ = 0;
+  Pieces group_ranges_;
   int64_t scratch_bytes_ = 0;
   Pixels input_;
   Pixels output_;

@@ -122,6 +122,7 @@ Source FinisherBuilder::operand(ValueId id) {
 
 void FinisherBuilder::append(const Epilogue& epilogue) {
   std::vector<Source> operands;
+  operands.reserve(epilogue.operands.size());
   for (const ValueId id : epilogue.operands) {
     operands.push_back(operand(id));
   }
