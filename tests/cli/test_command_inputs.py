@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy
 from numpy.testing import assert_array_equal
-
 from onnx import numpy_helper
+
 from python import tiny_models
 
 BLOCK = np.arange(24, dtype="float32").reshape(2, 3, 4)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import lamina
-from onnx import helper
 from python import tiny_models
 
 CONV = tiny_models.convolutions()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnx import helper, numpy_helper
 
 import lamina
-from onnx import helper, numpy_helper
 
 BACKENDS = ["reference", "cpu"]
 

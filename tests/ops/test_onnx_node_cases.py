@@ -6,10 +6,10 @@ import warnings
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import lamina
-from onnx import TensorProto, helper, numpy_helper
 from ops.graphs import BACKENDS, assert_same, documented_operators
 
 TYPES = {

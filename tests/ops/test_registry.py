@@ -1,10 +1,10 @@
 """Which operators exist, and what a model that needs others is told."""
 
+import onnx
 import pytest
+from onnx import helper
 
 import lamina
-import onnx
-from onnx import helper
 from ops.graphs import documented_operators
 
 

@@ -1,7 +1,6 @@
 """Models of a few nodes, for the tests of both front ends. Each function gives a file's bytes."""
 
 import numpy as np
-
 from onnx import helper, numpy_helper
 
 
