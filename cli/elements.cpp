@@ -66,6 +66,7 @@ auto visit_elements(const Tensor& tensor, const Visitor& visitor) {
       return visitor(static_cast<std::uint32_t*>(data));
     case DType::uint64:
       return visitor(static_cast<std::uint64_t*>(data));
+    case DType::sequence:
     case DType::undefined:
       break;
   }

@@ -27,6 +27,8 @@ enum class DType {
   uint32 = 12,
   uint64 = 13,
   bfloat16 = 16,
+  /// Not one of ONNX's: the elements are themselves `Tensor`s. See `Tensor::sequence`.
+  sequence = -1,
 };
 
 /// NumPy's name for the type, such as "float32" or "bool".
@@ -34,6 +36,8 @@ std::string_view name_of(DType dtype);
 
 /// Bytes in one element.
 std::size_t size_of(DType dtype);
+
+class Tensor;
 
 /// The element type that C++'s `T` holds.
 template <class T>
@@ -60,10 +64,15 @@ using Shape = std::vector<std::int64_t>;
 /// The step along each axis, counted in elements. It may be zero or negative.
 using Strides = std::vector<std::int64_t>;
 
+template <>
+constexpr DType dtype_of<Tensor>() {
+  return DType::sequence;
+}
+
 /// A dense row-major array. Copies of a tensor share its elements, which live as long as any does.
 class Tensor {
  public:
-  /// No tensor: `dtype()` is undefined and it converts to false.
+  /// No tensor, as in an empty optional: `dtype()` is undefined and it converts to false.
   Tensor() = default;
 
   /// The elements start out uninitialised.
@@ -71,6 +80,9 @@ class Tensor {
 
   /// Takes a share in memory that is aligned for `dtype` and large enough for `shape`.
   Tensor(DType dtype, Shape shape, std::shared_ptr<void> elements);
+
+  /// An ONNX sequence: one axis, whose elements are tensors of one type.
+  static Tensor sequence(std::vector<Tensor> items);
 
   /// Decodes an ONNX `TensorProto`, the content of a `.pb` file. Throws `InvalidInput`.
   static Tensor from_proto(const void* bytes, std::size_t size);

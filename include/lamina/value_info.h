@@ -21,6 +21,10 @@ struct ValueInfo {
   DType dtype = DType::undefined;
   /// Absent if not even the number of axes is known.
   std::optional<std::vector<Dimension>> shape;
+  /// It is a sequence of tensors of that type and shape.
+  bool sequence = false;
+  /// It may be empty: an input may be left out, and an output may be no tensor.
+  bool optional = false;
 };
 
 }  // namespace lamina

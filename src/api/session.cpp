@@ -8,7 +8,7 @@
 #include "api/session_impl.h"
 #include "base/error.h"
 #include "onnx/reader.h"
-#include "ops/registry.h"
+#include "passes/clean_up.h"
 
 namespace lamina {
 namespace {
@@ -32,25 +32,6 @@ void select_outputs(Graph& graph, const std::vector<std::string>& names) {
     }
     graph.outputs.push_back(ids[name]);
   }
-}
-
-void clean_up(Graph& graph, const Options& options) {
-  // First, since only the nodes that the outputs need have to be supported.
-  apply_pass("remove_dead_code", graph, &remove_dead_code);
-  bind_operators(graph);
-  if (options.backend == "reference") {
-    return;
-  }
-  try {
-    apply_pass("fold_constants", graph, &fold_constants);
-  } catch (const InvalidInput& error) {
-    throw InvalidModel(error.what());
-  }
-  apply_pass("view_single_gathers", graph, &view_single_gathers);
-  if (options.fuse) {
-    apply_pass("fold_scales", graph, &fold_scales);
-  }
-  apply_pass("remove_dead_code", graph, &remove_dead_code);
 }
 
 std::vector<ValueInfo> declarations(const Graph& graph, const std::vector<ValueId>& ids) {
@@ -78,77 +59,11 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   if (!options.outputs.empty()) {
     select_outputs(graph, options.outputs);
   }
-  clean_up(graph, options);
+  clean_up(graph, {.fold = options.backend != "reference", .fuse = options.fuse});
   inputs = declarations(graph, graph.inputs);
   outputs = declarations(graph, graph.outputs);
   executable.emplace(graph, std::move(target));
   complete_outputs();
-}
-
-std::vector<ValueInfo> Session::Impl::infer_outputs(std::span<const TensorType> types) const {
-  const Graph& graph = model.graph;
-  Facts facts = constant_facts(graph);
-  for (size_t index = 0; index < types.size(); ++index) {
-    facts[graph.inputs[index]].dtype = types[index].dtype;
-    facts[graph.inputs[index]].shape = types[index].shape;
-  }
-  for (const Node& node : graph.nodes) {
-    if (can_evaluate(node, facts)) {
-      evaluate(node, facts);
-    }
-  }
-  std::vector<ValueInfo> result = outputs;
-  for (size_t index = 0; index < result.size(); ++index) {
-    const Fact& fact = facts[graph.outputs[index]];
-    if (fact.dtype != DType::undefined) {
-      result[index].dtype = fact.dtype;
-      result[index].shape.emplace();
-      for (const int64_t size : fact.shape) {
-        result[index].shape->push_back({size});
-      }
-    } else if (result[index].shape) {
-      // The file's sizes come from the one run that it was exported with.
-      std::ranges::fill(*result[index].shape, Dimension());
-    }
-  }
-  return result;
-}
-
-void Session::Impl::complete_outputs() {
-  if (std::ranges::count(outputs, DType::undefined, &ValueInfo::dtype) == 0) {
-    return;
-  }
-  // A multiple of 32 passes through the strides of most vision models.
-  constexpr int64_t kLikelySize = 64;
-  bool made_up = false;
-  std::vector<TensorType> types;
-  for (const ValueInfo& input : inputs) {
-    if (!input.shape) {
-      return;
-    }
-    Shape& shape = types.emplace_back(TensorType{input.dtype}).shape;
-    for (const Dimension& axis : *input.shape) {
-      shape.push_back(axis.size.value_or(shape.empty() ? 1 : kLikelySize));
-      made_up = made_up || !axis.size;
-    }
-  }
-  std::vector<ValueInfo> inferred;
-  try {
-    for (const TensorType& type : types) {
-      check_shape(type.shape);
-    }
-    inferred = infer_outputs(types);
-  } catch (const Error&) {
-    return;  // The model does not take that size, and a run will tell.
-  }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].dtype == DType::undefined) {
-      outputs[index] = inferred[index];
-      if (made_up && outputs[index].shape) {
-        std::ranges::fill(*outputs[index].shape, Dimension());
-      }
-    }
-  }
 }
 
 Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}

@@ -41,6 +41,8 @@ constexpr TypeRow row_of(DType dtype) {
       return {"uint64", 8};
     case DType::bfloat16:
       return {"bfloat16", 2};
+    case DType::sequence:
+      return {"sequence", sizeof(Tensor)};
     case DType::undefined:
       break;
   }
@@ -65,7 +67,24 @@ std::size_t size_of(DType dtype) {
 }
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr) {
+  if (dtype == DType::sequence) {
+    throw InvalidInput("a sequence is made from its items, by Tensor::sequence");
+  }
   elements_ = os::allocate(bytes());
+}
+
+Tensor Tensor::sequence(std::vector<Tensor> items) {
+  for (const Tensor& item : items) {
+    if (!item || item.dtype() == DType::sequence) {
+      throw InvalidInput("the items of a sequence must be tensors");
+    }
+    if (item.dtype() != items[0].dtype()) {
+      fail<InvalidInput>("the items of a sequence must have one type, not {} and {}",
+                         name_of(items[0].dtype()), name_of(item.dtype()));
+    }
+  }
+  const auto held = std::make_shared<std::vector<Tensor>>(std::move(items));
+  return {DType::sequence, {std::ssize(*held)}, {held, held->data()}};
 }
 
 Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<void> elements)
@@ -96,9 +115,11 @@ TensorView::TensorView(DType dtype, void* data, Shape shape, Strides strides)
   writable_ = true;
 }
 
-TensorView::TensorView(const Tensor& tensor)
-    : TensorView(tensor.dtype(), tensor.data(), tensor.shape()) {
-  share_ = tensor.elements_;
+TensorView::TensorView(const Tensor& tensor) {
+  if (tensor) {
+    *this = TensorView(tensor.dtype(), tensor.data(), tensor.shape());
+    share_ = tensor.elements_;
+  }
 }
 
 void TensorView::rebind(const void* data) {
@@ -112,6 +133,16 @@ void TensorView::rebind(void* data) {
 }
 
 Tensor TensorView::copy() const {
+  if (dtype_ == DType::undefined) {
+    return {};
+  }
+  if (dtype_ == DType::sequence) {
+    std::vector<Tensor> items(element_count(shape_));
+    for (int64_t index = 0; index < std::ssize(items); ++index) {
+      items[index] = TensorView(static_cast<const Tensor*>(data_)[index]).copy();
+    }
+    return Tensor::sequence(std::move(items));
+  }
   Tensor result(dtype_, shape_);
   copy_strided(shape_, size_of(dtype_), data_, strides_, result.data(), dense_strides(shape_));
   return result;

@@ -22,6 +22,9 @@ std::vector<ValueId> Node::reads() const {
   std::vector<ValueId> values = inputs;
   std::erase(values, kNoValue);
   values.insert(values.end(), epilogue.operands.begin(), epilogue.operands.end());
+  for (const Condition& condition : conditions) {
+    values.push_back(condition.value);
+  }
   return values;
 }
 

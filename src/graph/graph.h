@@ -24,6 +24,14 @@ struct Value {
   Tensor constant;
 };
 
+/// One side of an If.
+struct Condition {
+  bool operator==(const Condition&) const = default;
+
+  ValueId value = kNoValue;
+  bool holds = true;
+};
+
 struct Node {
   /// Its name in the file, or else that of its first output.
   std::string name;
@@ -39,13 +47,17 @@ struct Node {
   Epilogue epilogue;
   /// The file's nodes that this one computes, as indices into `Model::file_nodes`.
   std::vector<int> origins;
+  /// The branches that it lies in, the outermost first. It runs only if all of them are taken.
+  /// No node of a program has any.
+  std::vector<Condition> conditions;
 
   /// The value at that input, or `kNoValue`.
   ValueId input(std::size_t index) const {
     return index < inputs.size() ? inputs[index] : kNoValue;
   }
 
-  /// Every value that it reads: the inputs that are present, then the epilogue's operands.
+  /// Every value that it reads: the inputs that are present, the epilogue's operands, and the
+  /// conditions.
   std::vector<ValueId> reads() const;
 
   /// The outputs that are present.

@@ -45,7 +45,9 @@ OperatorPointer factory(const Node& node) {
   }
 }
 
+Family attention_operators();
 Family cast_operators();
+Family control_operators();
 Family conv_operators();
 Family einsum_operators();
 Family elementwise_operators();
@@ -58,11 +60,14 @@ Family matmul_operators();
 Family normalization_operators();
 Family pad_operators();
 Family pool_operators();
+Family quantized_operators();
 Family ranking_operators();
 Family rearrange_operators();
+Family recurrent_operators();
 Family reduce_operators();
 Family reshape_operators();
 Family resize_operators();
+Family sequence_operators();
 Family softmax_operators();
 Family triangular_operators();
 Family view_operators();

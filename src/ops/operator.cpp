@@ -23,4 +23,12 @@ const Fact& Arguments::first() const {
   return (*this)[index];
 }
 
+std::vector<TensorType> EagerOperator::infer(const Arguments& /*inputs*/) const {
+  throw Error("internal error: its shapes were asked for before it had run");
+}
+
+void EagerOperator::run(const Arguments& /*inputs*/, const Arguments& /*outputs*/) const {
+  throw Error("internal error: it is part of a plan");
+}
+
 }  // namespace lamina

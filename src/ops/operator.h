@@ -82,6 +82,21 @@ class Operator {
   virtual double flops(const Arguments& /*inputs*/, const Arguments& /*outputs*/) const {
     return 0;
   }
+
+  /// Whether each run draws other results, so that none may be computed ahead.
+  virtual bool is_random() const { return false; }
+};
+
+/// An operator whose shapes are known only once it has run, such as NonZero. Unless its inputs
+/// follow from constants and sizes, it runs between two plans.
+class EagerOperator : public Operator {
+ public:
+  /// A tensor for each output that the node lists; more do no harm. Checks its inputs as `infer`
+  /// would. A result may share the elements of an input.
+  virtual std::vector<Tensor> compute(const Arguments& inputs) const = 0;
+
+  std::vector<TensorType> infer(const Arguments& inputs) const final;
+  void run(const Arguments& inputs, const Arguments& outputs) const final;
 };
 
 }  // namespace lamina

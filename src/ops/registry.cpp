@@ -14,12 +14,13 @@ using Table = std::map<std::string_view, OperatorRow>;
 Table gather_families() {
   Table rows;
   for (const auto family : {
-           cast_operators,    conv_operators,      einsum_operators,        elementwise_operators,
-           gather_operators,  generator_operators, grid_sample_operators,   logic_operators,
-           math_operators,    matmul_operators,    normalization_operators, pad_operators,
-           pool_operators,    ranking_operators,   rearrange_operators,     reduce_operators,
-           reshape_operators, resize_operators,    softmax_operators,       triangular_operators,
-           view_operators,
+           attention_operators,     cast_operators,        control_operators,   conv_operators,
+           einsum_operators,        elementwise_operators, gather_operators,    generator_operators,
+           grid_sample_operators,   logic_operators,       math_operators,      matmul_operators,
+           normalization_operators, pad_operators,         pool_operators,      quantized_operators,
+           ranking_operators,       rearrange_operators,   recurrent_operators, reduce_operators,
+           reshape_operators,       resize_operators,      sequence_operators,  softmax_operators,
+           triangular_operators,    view_operators,
        }) {
     for (const OperatorRow& row : family()) {
       rows.emplace(row.type, row);

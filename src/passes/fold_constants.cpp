@@ -6,11 +6,12 @@
 
 namespace lamina {
 
-void fold_constants(Graph& graph) {
+void fold_constants(Graph& graph, std::string_view spared) {
   Facts facts = constant_facts(graph);
   const auto is_constant = [&](ValueId id) { return static_cast<bool>(facts[id].value); };
   for (Node& node : graph.nodes) {
-    if (!std::ranges::all_of(node.reads(), is_constant)) {
+    if (node.type == spared || node.op->is_random() ||
+        !std::ranges::all_of(node.reads(), is_constant)) {
       continue;
     }
     if (operator_as<Identity>(node) != nullptr && node.outputs.size() == 1) {

@@ -25,8 +25,9 @@ void absorb(Node& node, Node& other);
 /// It works before operators are bound.
 void remove_dead_code(Graph& graph);
 
-/// Runs each node that reads only constants, and keeps its result.
-void fold_constants(Graph& graph);
+/// Runs each node that reads only constants, and keeps its result. Of an If whose condition is
+/// constant, one branch is left. Nodes of the type `spared` are not run.
+void fold_constants(Graph& graph, std::string_view spared = {});
 
 /// Makes each Gather of one constant index a view.
 void view_single_gathers(Graph& graph);

@@ -17,6 +17,10 @@ struct Case {
 std::vector<Case> convolution_cases();
 std::vector<Case> operator_cases();
 std::vector<Case> graph_cases();
+std::vector<Case> quantized_cases();
+std::vector<Case> recurrent_cases();
+std::vector<Case> transformer_cases();
+std::vector<Case> typed_cases();
 
 /// Appends a few random elementwise nodes, which read other tensors of all kinds of broadcast.
 std::string add_random_epilogue(TestModel& model, std::string value);

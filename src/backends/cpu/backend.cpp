@@ -4,10 +4,8 @@
 
 #include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/family.h"
 #include "ops/conv.h"
-#include "ops/matmul.h"
-#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/rearrange.h"
 #include "ops/reduce.h"
@@ -17,43 +15,45 @@
 namespace lamina::cpu {
 namespace {
 
-template <class... Operators>
-bool is_one_of(const Node& node) {
-  return ((operator_as<Operators>(node) != nullptr) || ...);
+Area basic_area() {
+  return {{
+      Family{is_one_of<Conv>, takes_conv, lower_conv, true},
+      Family{is_one_of<Load>, takes_all, lower_elementwise},
+      Family{is_one_of<ViewOperator>, takes_all, lower_view},
+
+      Family{is_one_of<Pool>, takes_pool, lower_pool},
+      Family{is_one_of<Reduce>, takes_reduce, lower_reduce},
+
+      Family{is_one_of<Resize>, takes_resize, lower_resize},
+      Family{is_one_of<Concat>, takes_all, lower_concat},
+      Family{is_one_of<Pad>, takes_pad, lower_pad},
+      Family{is_one_of<CopyOperator>, takes_all, lower_rearrangement},
+  }};
 }
 
-bool takes_all(const Node& /*node*/, const Facts& /*facts*/) {
-  return true;
+/// All areas as one.
+const Area& everything() {
+  static const Area all = [] {
+    Area joined;
+    const auto append = [](auto& to, const auto& from) {
+      to.insert(to.end(), from.begin(), from.end());
+    };
+    for (const Area& area :
+         {basic_area(), quantized_area(), recurrent_area(), transformer_area()}) {
+      append(joined.families, area.families);
+      append(joined.before_epilogues, area.before_epilogues);
+      append(joined.after_epilogues, area.after_epilogues);
+    }
+    return joined;
+  }();
+  return all;
 }
-
-struct Family {
-  bool (*includes)(const Node&);
-  bool (*takes)(const Node&, const Facts&);
-  void (*lower)(Lowering&, const Node&);
-  /// Whether its kernels apply an epilogue to what they compute.
-  bool is_producer = false;
-};
-
-constexpr std::array kFamilies = {
-    Family{is_one_of<Conv>, takes_conv, lower_conv, true},
-    Family{is_one_of<Load>, takes_all, lower_elementwise},
-    Family{is_one_of<ViewOperator>, takes_all, lower_view},
-    Family{is_one_of<MatMul, Gemm>, is_plain_float, lower_matmul, true},
-    Family{is_one_of<InstanceNormalization, LayerNormalization>, takes_normalization,
-           lower_normalization, true},
-    Family{is_one_of<Pool>, takes_pool, lower_pool},
-    Family{is_one_of<Reduce>, takes_reduce, lower_reduce},
-    Family{is_one_of<Softmax>, is_plain_float, lower_softmax},
-    Family{is_one_of<Resize>, takes_resize, lower_resize},
-    Family{is_one_of<Concat>, takes_all, lower_concat},
-    Family{is_one_of<Pad>, takes_pad, lower_pad},
-    Family{is_one_of<CopyOperator>, takes_all, lower_rearrangement},
-};
 
 const Family* family_of(const Node& node) {
+  const std::vector<Family>& families = everything().families;
   const auto found =
-      std::ranges::find_if(kFamilies, [&](const Family& family) { return family.includes(node); });
-  return found != kFamilies.end() ? &*found : nullptr;
+      std::ranges::find_if(families, [&](const Family& family) { return family.includes(node); });
+  return found != families.end() ? &*found : nullptr;
 }
 
 /// A producer's own work takes up to five operands, and an activation's expansion a few registers.
@@ -78,14 +78,18 @@ class CpuBackend final : public Backend {
   }
 
   std::vector<Pass> passes(bool fuse) const override {
-    std::vector<Pass> list{{"express_elementwise", express_elementwise}};
-    if (fuse) {
-      list.push_back({"absorb_pads", absorb_pads});
-      list.push_back({"fuse_epilogues", [](Graph& graph, const PassContext& context) {
-                        fuse_epilogues(graph, context, kEpilogueLimits);
-                      }});
-      list.push_back({"name_activations", name_activations});
+    const Pass express{"express_elementwise", express_elementwise};
+    if (!fuse) {
+      return {express};
     }
+    std::vector<Pass> list = everything().before_epilogues;
+    list.push_back(express);
+    list.push_back({"absorb_pads", absorb_pads});
+    list.push_back({"fuse_epilogues", [](Graph& graph, const PassContext& context) {
+                      fuse_epilogues(graph, context, kEpilogueLimits);
+                    }});
+    list.push_back({"name_activations", name_activations});
+    std::ranges::copy(everything().after_epilogues, std::back_inserter(list));
     return list;
   }
 

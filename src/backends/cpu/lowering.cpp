@@ -63,13 +63,9 @@ Pixels Lowering::write_pixels(StepBuilder& step, ValueId id) {
 Address Lowering::packed(StepBuilder& step, ValueId id, const Packing& packing) {
   const auto bytes = static_cast<int64_t>(packing.floats * sizeof(float));
   if (const Tensor weight = builder.graph().constant(id)) {
-    const auto pack = [&](float* to) {
-      const os::FlushDenormals flush;
-      Team team(builder.threads());
-      packing.pack(weight.data<float>(), to, team);
-    };
-    return step.use(
-        builder.constant(weights_.find(weight, packing.form, packing.floats, pack), bytes));
+    return prepared(step, weight, packing.form, bytes, [&](void* to, Team& team) {
+      packing.pack(weight.data<float>(), static_cast<float*>(to), team);
+    });
   }
   StepBuilder packer(builder, "cpu");
   const Address from = packer.read(id, builder.dense(id));
@@ -78,6 +74,16 @@ Address Lowering::packed(StepBuilder& step, ValueId id, const Packing& packing) 
                   pack(frame.at<const float>(from), frame.at<float>(to), frame.team);
                 }));
   return step.use(to);
+}
+
+Address Lowering::prepared(StepBuilder& step, const Tensor& constant, const std::string& form,
+                           int64_t bytes, FunctionRef<void(void*, Team&)> make) {
+  const auto pack = [&](void* to) {
+    const os::FlushDenormals flush;
+    Team team(builder.threads());
+    make(to, team);
+  };
+  return step.use(builder.constant(weights_.find(constant, form, bytes, pack), bytes));
 }
 
 Address Lowering::zeros(StepBuilder& step, int64_t bytes) {

@@ -58,6 +58,11 @@ class Lowering {
   /// A constant is packed once. Any other value is packed in each run, by a step of its own.
   Address packed(StepBuilder& step, ValueId id, const Packing& packing);
 
+  /// Anything else that is made once from a constant. `form` tells it from the constant's other
+  /// packings, and must name any second constant that it depends on.
+  Address prepared(StepBuilder& step, const Tensor& constant, const std::string& form,
+                   int64_t bytes, FunctionRef<void(void* to, Team& team)> make);
+
   /// A block of zeros.
   Address zeros(StepBuilder& step, int64_t bytes);
 

@@ -5,12 +5,12 @@
 namespace lamina::cpu {
 
 std::shared_ptr<const void> WeightCache::find(const Tensor& weight, const std::string& form,
-                                              std::int64_t floats, FunctionRef<void(float*)> pack) {
+                                              std::int64_t bytes, FunctionRef<void(void*)> pack) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_[{weight.data(), weight.shape(), form}];
   if (entry.packed == nullptr) {
-    entry = {weight, os::allocate(floats * sizeof(float))};
-    pack(static_cast<float*>(entry.packed.get()));
+    entry = {weight, os::allocate(bytes)};
+    pack(entry.packed.get());
   }
   return entry.packed;
 }

@@ -14,9 +14,9 @@ namespace lamina::cpu {
 /// Each packing is made once, when a plan first needs it, and shared by all later plans.
 class WeightCache {
  public:
-  /// `form` tells the packings of one weight apart. `pack` fills a new one of `floats` values.
+  /// `form` tells the packings of one weight apart. `pack` fills a new one of that size.
   std::shared_ptr<const void> find(const Tensor& weight, const std::string& form,
-                                   std::int64_t floats, FunctionRef<void(float*)> pack);
+                                   std::int64_t bytes, FunctionRef<void(void*)> pack);
 
  private:
   struct Entry {

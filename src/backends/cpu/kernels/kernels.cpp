@@ -11,7 +11,7 @@ bool has_kernels(Isa isa) {
 }
 
 Kernels make_kernels(Isa isa) {
-  Kernels kernels;
+  Kernels kernels{isa};
   add_product_kernels(isa, kernels);
   add_winograd_kernels(isa, kernels);
   add_window_kernels(isa, kernels);

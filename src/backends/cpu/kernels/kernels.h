@@ -151,6 +151,8 @@ struct ResampledLine {
 };
 
 struct Kernels {
+  /// Kernels with a table of their own are looked up by this.
+  Isa isa{};
   /// Floats in a vector, and vectors across a panel of weights.
   int64_t lanes = 0;
   int64_t panel_vectors = 0;

@@ -1,0 +1,9 @@
+#include "ops/family.h"
+
+namespace lamina {
+
+Family quantized_operators() {
+  return {};
+}
+
+}  // namespace lamina
