@@ -10,26 +10,45 @@
 namespace lamina::onnx {
 namespace {
 
+bool names_a_type(std::string_view attribute) {
+  return attribute == "to" || attribute == "dtype" || attribute == "output_dtype" ||
+         attribute == "output_datatype";
+}
+
 bool is_other_float(DType dtype) {
   return is_floating(dtype) && dtype != DType::float32;
 }
 
-/// A type enters a graph through an input, a constant or an attribute.
-bool has_only_float32(const Graph& graph) {
+bool may_bring_other_float(std::string_view name, const Attribute& attribute) {
+  if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
+    return is_other_float(tensor->dtype());
+  }
+  if (const auto* type = std::get_if<std::int64_t>(&attribute)) {
+    return names_a_type(name) && is_other_float(to_dtype(*type));
+  }
+  return std::holds_alternative<std::shared_ptr<const Graph>>(attribute);
+}
+
+/// A type enters a graph through an input, a constant or an attribute. The inputs of a loop's body,
+/// and the values that it captures, need not declare theirs.
+bool has_only_float32(const Graph& graph, const Uses& uses) {
   for (const Node& node : graph.nodes) {
     for (const auto& [name, attribute] : node.attributes.all()) {
-      const auto* tensor = std::get_if<Tensor>(&attribute);
-      const auto* type = std::get_if<std::int64_t>(&attribute);
-      if ((tensor != nullptr && is_other_float(tensor->dtype())) ||
-          (type != nullptr && (name == "to" || name == "dtype") &&
-           is_other_float(to_dtype(*type)))) {
+      if (may_bring_other_float(name, attribute)) {
         return false;
       }
     }
   }
-  return std::ranges::none_of(graph.values, [](const Value& value) {
-    return is_other_float(value.info.dtype) || is_other_float(value.constant.dtype());
-  });
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    const Value& value = graph.values[id];
+    const bool is_given =
+        !value.constant && uses.writer(id) == Uses::kNone && !uses.readers(id).empty();
+    if ((is_given && value.info.dtype == DType::undefined) || is_other_float(value.info.dtype) ||
+        is_other_float(value.constant.dtype())) {
+      return false;
+    }
+  }
+  return true;
 }
 
 void drop_trailing_absent(std::vector<ValueId>& values) {
@@ -41,7 +60,7 @@ void drop_trailing_absent(std::vector<ValueId>& values) {
 }  // namespace
 
 Rewrite::Rewrite(Draft& draft)
-    : draft_(draft), uses_(draft.graph), only_float32_(has_only_float32(draft.graph)) {}
+    : draft_(draft), uses_(draft.graph), only_float32_(has_only_float32(draft.graph, uses_)) {}
 
 void Rewrite::start(Node current) {
   node = std::move(current);
@@ -78,14 +97,12 @@ ValueId Rewrite::integers(const std::string& role, const std::vector<std::int64_
 ValueId Rewrite::scalar_like_data(const std::string& role, float value) {
   const ValueId data = input(0);
   // Converters of precision leave stale declarations behind, so only an input's is trusted.
-  const bool is_input = std::ranges::count(graph().inputs, data) > 0;
-  const Tensor scalar(is_input && is_floating(graph().values[data].info.dtype)
-                          ? graph().values[data].info.dtype
-                          : DType::float32,
-                      {});
+  const DType declared = graph().values[data].info.dtype;
+  const bool is_known = is_floating(declared) && std::ranges::count(graph().inputs, data) > 0;
+  const Tensor scalar(is_known ? declared : DType::float32, {});
   store(std::array<double, 1>{value}, scalar);
   const ValueId id = constant(role, scalar);
-  return is_input || only_float32_ ? id : before("CastLike", {id, data});
+  return is_known || only_float32_ ? id : before("CastLike", {id, data});
 }
 
 ValueId Rewrite::before(const std::string& type, std::vector<ValueId> inputs,
@@ -96,7 +113,8 @@ ValueId Rewrite::before(const std::string& type, std::vector<ValueId> inputs,
                                 .attributes = std::move(attributes),
                                 .inputs = std::move(inputs),
                                 .outputs = {result},
-                                .origins = node.origins});
+                                .origins = node.origins,
+                                .conditions = node.conditions});
   return result;
 }
 
@@ -109,7 +127,8 @@ void Rewrite::after(std::size_t output, const std::string& type, ValueId second_
                         .type = type,
                         .inputs = {between, second_input},
                         .outputs = {node.outputs[output]},
-                        .origins = node.origins});
+                        .origins = node.origins,
+                        .conditions = node.conditions});
   node.outputs[output] = between;
 }
 
