@@ -166,12 +166,22 @@ class BoundSession {
 
 void construct_options(Options* self, const std::string& backend, int device,
                        const std::string& precision, std::optional<int> threads, bool fuse,
-                       bool fallback, const nb::list& outputs) {
+                       bool fallback, const nb::list& outputs, std::optional<std::uint64_t> seed) {
   Options options{backend, device, precision, threads, fuse, fallback};
   for (const nb::handle name : outputs) {
     options.outputs.push_back(to_name(name));
   }
+  options.seed = seed;
   std::construct_at(self, std::move(options));
+}
+
+void add_constants(Options& options, const nb::list& tagged, bool untyped) {
+  const Views views(tagged);
+  for (const auto& [name, view] : views.get()) {
+    Constant constant(view.copy());
+    constant.untyped = untyped;
+    options.constants.add(name, std::move(constant));
+  }
 }
 
 nb::list list_devices() {
@@ -197,7 +207,8 @@ void define(nb::module_& module) {
   module.def("devices", list_devices);
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
-           "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a);
+           "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none())
+      .def("add_constants", add_constants, "values"_a, "untyped"_a);
   nb::class_<BoundRunner>(module, "Runner")
       .def("outputs", &BoundRunner::outputs)
       .def("run", &BoundRunner::run, "feeds"_a, "out"_a, "timeout"_a.none())

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -10,6 +11,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "lamina/named.h"
@@ -17,6 +20,22 @@
 #include "lamina/value_info.h"
 
 namespace lamina {
+
+/// The value of an input that is fixed for good.
+struct Constant {
+  /// Of the input's own type and shape.
+  Constant(Tensor tensor) : value(std::move(tensor)) {}
+
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Constant(T number) : value(dtype_of<T>(), {}), untyped(true) {
+    *value.data<T>() = number;
+  }
+
+  Tensor value;
+  /// Mere numbers, which take the input's type if it can hold them. A single one also takes its
+  /// number of axes.
+  bool untyped = false;
+};
 
 struct Options {
   /// "cpu", or "reference": plain loops over the file's own nodes, slow and simple to trust.
@@ -32,10 +51,15 @@ struct Options {
   bool fuse = true;
   /// False: a node that the backend lacks is an error, rather than a slow step.
   bool fallback = true;
-  /// The tensors to compute, intermediate ones too. By default the model's outputs.
+  /// The tensors to compute, intermediate ones too. By default the model's outputs. An input that
+  /// these do not need becomes optional.
   std::vector<std::string> outputs;
   /// Receives warnings, which otherwise go to standard error.
   std::function<void(std::string_view)> warn;
+  /// For random operators. By default each session draws its own.
+  std::optional<std::uint64_t> seed;
+  /// Inputs that are fixed for good, and folded: `{{"sr", 16000}}`. They are inputs no longer.
+  Named<Constant> constants;
 };
 
 struct ProfileOptions {

@@ -2,8 +2,8 @@ from typing import Any, TypeAlias
 
 from ._arrays import Array, Tagged
 
-# A name, ONNX's code for the element type or 0, and a shape.
-Value: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None]
+# A name, ONNX's code for the element type or 0, a shape, and whether it is a sequence and optional.
+Value: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool, bool]
 
 def version() -> str: ...
 def devices() -> list[dict[str, Any]]: ...
@@ -18,7 +18,9 @@ class Options:
         fuse: bool,
         fallback: bool,
         outputs: list[str],
+        seed: int | None,
     ) -> None: ...
+    def add_constants(self, values: list[Tagged], untyped: bool) -> None: ...
 
 class Session:
     @staticmethod

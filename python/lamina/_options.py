@@ -26,6 +26,14 @@ def to_integer(name: str, value: object) -> int:
     return int(value)
 
 
+def to_seed(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise _wrong(name, "an int", value)
+    if not 0 <= int(value) < 2**64:
+        raise _wrong(name, "from 0 to 2**64 - 1", value)
+    return int(value)
+
+
 def to_switch(name: str, value: object) -> bool:
     if not isinstance(value, numbers.Integral | np.bool_) or int(value) not in (0, 1):
         raise _wrong(name, "True or False", value)

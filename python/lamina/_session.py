@@ -13,7 +13,7 @@ import numpy as np
 from . import _native
 from ._arrays import Array, DType, dtype_of, items_of, tag_buffer, tag_feeds
 from ._errors import InvalidInput, InvalidModel
-from ._options import to_integer, to_names, to_seconds, to_switch, to_word
+from ._options import to_integer, to_names, to_seconds, to_seed, to_switch, to_word
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,21 @@ class ValueInfo:
     """What is known of an input or output before a run.
 
     Each axis of `shape` is a size, a name such as "batch", or None. `shape` or `dtype` is itself
-    None if the file does not state it.
+    None if the file does not state it. A `sequence` is a list of such arrays. An `optional` input
+    may be left out, and an `optional` output may be None.
     """
 
     name: str
     dtype: DType | None
     shape: tuple[int | str | None, ...] | None
+    sequence: bool = False
+    optional: bool = False
 
 
 def _describe(values: "list[_native.Value]") -> list[ValueInfo]:
     return [
-        ValueInfo(name, dtype_of(code) if code else None, shape) for name, code, shape in values
+        ValueInfo(name, dtype_of(code) if code else None, shape, *kind)
+        for name, code, shape, *kind in values
     ]
 
 
@@ -47,6 +51,9 @@ class Session:
         fuse: If false, each node is a step, and nothing is folded into weights.
         fallback: If false, a node that the backend lacks is an error rather than a slow step.
         outputs: The tensors to compute, intermediate ones too. By default the model's outputs.
+            An input that these do not need becomes optional.
+        constants: Inputs that are fixed for good, and folded: {"sr": 16000}.
+        seed: For random operators. By default each session draws its own.
     """
 
     def __init__(
@@ -60,6 +67,8 @@ class Session:
         fuse: bool = True,
         fallback: bool = True,
         outputs: Iterable[str] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        seed: int | None = None,
     ) -> None:
         options = _native.Options(
             to_word("backend", backend),
@@ -69,7 +78,12 @@ class Session:
             to_switch("fuse", fuse),
             to_switch("fallback", fallback),
             [] if outputs is None else to_names("outputs", outputs),
+            None if seed is None else to_seed("seed", seed),
         )
+        for name, value in () if constants is None else items_of(constants, "constants"):
+            untyped = isinstance(value, int | float | list | tuple | range)
+            untyped = untyped and not isinstance(value, np.generic)
+            options.add_constants(tag_feeds({name: value}, {}), untyped)
         if isinstance(model, str | os.PathLike):
             self._native = _native.Session.from_path(_encode_path(model), options)
         else:
@@ -127,8 +141,11 @@ class Runner:
         self._dtypes = dtypes
         self._sized: list[tuple[str, int, DType, Any]] = [
             (name, code, dtype_of(code), shape)
-            for name, code, shape in native.outputs()
-            if code and shape is not None and all(isinstance(size, int) for size in shape)
+            for name, code, shape, *kind in native.outputs()
+            if code
+            and not any(kind)
+            and shape is not None
+            and all(isinstance(size, int) for size in shape)
         ]
 
     @property

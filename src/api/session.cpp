@@ -1,49 +1,14 @@
 #include "lamina/session.h"
 
-#include <algorithm>
-#include <unordered_map>
-
 #include "api/backends.h"
 #include "api/feeds.h"
+#include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
 #include "onnx/reader.h"
 #include "passes/clean_up.h"
 
 namespace lamina {
-namespace {
-
-void select_outputs(Graph& graph, const std::vector<std::string>& names) {
-  std::unordered_map<std::string_view, ValueId> ids;
-  const Uses uses(graph);
-  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    if (graph.values[id].constant || uses.writer(id) != Uses::kNone ||
-        std::ranges::count(graph.inputs, id) > 0) {
-      ids.try_emplace(graph.name(id), id);
-    }
-  }
-  graph.outputs.clear();
-  for (const std::string& name : names) {
-    if (!ids.contains(name)) {
-      fail<InvalidInput>("outputs: the model has no tensor \"{}\"", name);
-    }
-    if (std::ranges::count(graph.outputs, ids[name]) > 0) {
-      fail<InvalidInput>("outputs: \"{}\" is given twice", name);
-    }
-    graph.outputs.push_back(ids[name]);
-  }
-}
-
-std::vector<ValueInfo> declarations(const Graph& graph, const std::vector<ValueId>& ids) {
-  std::vector<ValueInfo> values;
-  values.reserve(ids.size());
-  for (const ValueId id : ids) {
-    values.push_back(graph.values[id].info);
-  }
-  return values;
-}
-
-}  // namespace
 
 std::shared_ptr<const Session::Impl> Session::Impl::load(const Options& options,
                                                          FunctionRef<Model()> read) {
@@ -56,14 +21,33 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   model = read();
   Graph& graph = model.graph;
   weights.emplace(graph);
+  fix_inputs(graph, options.constants);
+  for (const auto& [name, constant] : options.constants) {
+    fixed_names_.push_back(name);
+  }
   if (!options.outputs.empty()) {
     select_outputs(graph, options.outputs);
   }
-  clean_up(graph, {.fold = options.backend != "reference", .fuse = options.fuse});
-  inputs = declarations(graph, graph.inputs);
+  clean_up(graph,
+           {.fold = options.backend != "reference", .fuse = options.fuse, .seed = options.seed});
+  inputs =
+      options.outputs.empty() ? declarations(graph, graph.inputs) : declarations_of_needs(graph);
   outputs = declarations(graph, graph.outputs);
   executable.emplace(graph, std::move(target));
   complete_outputs();
+}
+
+void Session::Impl::refuse_fixed(const Feeds& feeds) const {
+  for (const std::string& name : fixed_names_) {
+    if (feeds.find(name) != nullptr) {
+      fail<InvalidInput>("the input \"{}\" is one of this session's constants; leave it out", name);
+    }
+  }
+}
+
+std::vector<Tensor> Session::Impl::gather(const Feeds& feeds) const {
+  refuse_fixed(feeds);
+  return gather_feeds(feeds, inputs);
 }
 
 Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
@@ -89,8 +73,8 @@ const std::map<std::string, std::string>& Session::metadata() const {
 }
 
 Named<Tensor> Session::run(const Feeds& feeds) const {
-  std::vector<Tensor> tensors = reporting_exhaustion(
-      [&] { return impl_->executable->run(gather_feeds(feeds, impl_->inputs)); });
+  std::vector<Tensor> tensors =
+      reporting_exhaustion([&] { return impl_->executable->run(impl_->gather(feeds)); });
   Named<Tensor> results;
   for (size_t index = 0; index < tensors.size(); ++index) {
     results.add(impl_->outputs[index].name, std::move(tensors[index]));
@@ -103,15 +87,14 @@ std::string Session::info() const {
 }
 
 std::string Session::explain(const Feeds& feeds) const {
-  return reporting_exhaustion([&] {
-    return lamina::explain(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs));
-  });
+  return reporting_exhaustion(
+      [&] { return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds)); });
 }
 
 std::string Session::profile(const Feeds& feeds, const ProfileOptions& options) const {
   return reporting_exhaustion([&] {
-    return lamina::profile(impl_->model, *impl_->executable, gather_feeds(feeds, impl_->inputs),
-                           options, impl_->machine);
+    return lamina::profile(impl_->model, *impl_->executable, impl_->gather(feeds), options,
+                           impl_->machine);
   });
 }
 

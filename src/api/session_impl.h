@@ -16,6 +16,12 @@ class Session::Impl {
   /// The outputs' types and sizes, as far as they follow from inputs of these types.
   std::vector<ValueInfo> infer_outputs(std::span<const TensorType> types) const;
 
+  /// Throws `InvalidInput` for a feed of an input that `constants` has fixed.
+  void refuse_fixed(const Feeds& feeds) const;
+
+  /// A checked tensor for each input, in order.
+  std::vector<Tensor> gather(const Feeds& feeds) const;
+
   Model model;
   std::optional<WeightCount> weights;
   Machine machine;
@@ -27,6 +33,8 @@ class Session::Impl {
   /// A file seldom declares an intermediate tensor, so the shape rules are tried on inputs of a
   /// likely size. That gives the type and the rank; sizes count only if none was made up.
   void complete_outputs();
+
+  std::vector<std::string> fixed_names_;
 };
 
 }  // namespace lamina
