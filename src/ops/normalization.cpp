@@ -78,34 +78,6 @@ double standardizing_flops(const Arguments& inputs) {
   return 7 * static_cast<double>(inputs[0].size());
 }
 
-class GroupNormalization final : public Operator {
- public:
-  explicit GroupNormalization(const Node& node)
-      : groups_(within("num_groups", node.attributes.get<int64_t>("num_groups"), 1, kMaxElements)),
-        epsilon_(epsilon_of(node)) {}
-
-  std::vector<TensorType> infer(const Arguments& inputs) const override {
-    auto types = infer_by_channel(inputs);
-    if (inputs[0].shape[1] % groups_ != 0) {
-      fail<InvalidInput>("the channels of {} do not divide into {} groups", inputs[0].label(),
-                         groups_);
-    }
-    return types;
-  }
-
-  void run(const Arguments& inputs, const Arguments& outputs) const override {
-    normalize_groups(inputs, groups_, epsilon_, outputs[0].value);
-  }
-
-  double flops(const Arguments& inputs, const Arguments& /*outputs*/) const override {
-    return standardizing_flops(inputs);
-  }
-
- private:
-  int64_t groups_;
-  float epsilon_;
-};
-
 }  // namespace
 
 BatchNormalization::BatchNormalization(const Node& node) : epsilon(epsilon_of(node)) {
@@ -149,6 +121,27 @@ void InstanceNormalization::run(const Arguments& inputs, const Arguments& output
 }
 
 double InstanceNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
+  return standardizing_flops(inputs);
+}
+
+GroupNormalization::GroupNormalization(const Node& node)
+    : groups(within("num_groups", node.attributes.get<int64_t>("num_groups"), 1, kMaxElements)),
+      epsilon(epsilon_of(node)) {}
+
+std::vector<TensorType> GroupNormalization::infer(const Arguments& inputs) const {
+  auto types = infer_by_channel(inputs);
+  if (inputs[0].shape[1] % groups != 0) {
+    fail<InvalidInput>("the channels of {} do not divide into {} groups", inputs[0].label(),
+                       groups);
+  }
+  return types;
+}
+
+void GroupNormalization::run(const Arguments& inputs, const Arguments& outputs) const {
+  normalize_groups(inputs, groups, epsilon, outputs[0].value);
+}
+
+double GroupNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
   return standardizing_flops(inputs);
 }
 
@@ -198,12 +191,47 @@ double LayerNormalization::flops(const Arguments& inputs, const Arguments& /*out
   return standardizing_flops(inputs);
 }
 
+RmsNormalization::RmsNormalization(const Node& node)
+    : axis(node.attributes.get<int64_t>("axis", -1)), epsilon(epsilon_of(node)) {}
+
+std::vector<TensorType> RmsNormalization::infer(const Arguments& inputs) const {
+  const Fact& x = inputs[0];
+  expect_floating(x);
+  expect_floating(inputs[1]);
+  expect_broadcasts_into(inputs[1], x.shape);
+  resolve_axis(axis, x);
+  return one_output(inputs[1].dtype, x.shape);
+}
+
+void RmsNormalization::run(const Arguments& inputs, const Arguments& outputs) const {
+  const Shape& shape = inputs[0].shape;
+  std::vector<double> x = to_doubles(inputs[0].value);
+  const std::vector<double> scale = to_doubles(stretched(inputs[1].value, shape));
+  const Lanes lanes(shape, resolve_axis(axis, inputs[0]), inputs[0].rank());
+  for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+    double squares = 0;
+    for (int64_t i = 0; i < lanes.length; ++i) {
+      squares += x[lanes.at(lane, i)] * x[lanes.at(lane, i)];
+    }
+    const double root = std::sqrt(squares / static_cast<double>(lanes.length) + epsilon);
+    for (int64_t i = 0; i < lanes.length; ++i) {
+      x[lanes.at(lane, i)] *= scale[lanes.at(lane, i)] / root;
+    }
+  }
+  store(x, outputs[0].value);
+}
+
+double RmsNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
+  return 4 * static_cast<double>(inputs[0].size());
+}
+
 Family normalization_operators() {
   return {
       {"BatchNormalization", 5, 5, 5, factory<BatchNormalization>},
       {"GroupNormalization", 3, 3, 1, factory<GroupNormalization>},
       {"InstanceNormalization", 3, 3, 1, factory<InstanceNormalization>},
       {"LayerNormalization", 2, 3, 3, factory<LayerNormalization>},
+      {"RMSNormalization", 2, 2, 1, factory<RmsNormalization>},
   };
 }
 

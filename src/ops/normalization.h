@@ -30,11 +30,39 @@ class InstanceNormalization final : public Operator {
   float epsilon = 0;
 };
 
+/// Over groups of channels. Inputs: data, then scale and bias, one of each for a channel.
+class GroupNormalization final : public Operator {
+ public:
+  explicit GroupNormalization(const Node& node);
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override;
+  void run(const Arguments& inputs, const Arguments& outputs) const override;
+  double flops(const Arguments& inputs, const Arguments& outputs) const override;
+
+  int64_t groups = 1;
+  float epsilon = 0;
+};
+
 /// Over all axes from `axis` on. Inputs: data, then scale and bias (optional), which broadcast
 /// into it. Outputs: the result, then the mean and the inverse deviation (both optional).
 class LayerNormalization final : public Operator {
  public:
   explicit LayerNormalization(const Node& node);
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override;
+  void run(const Arguments& inputs, const Arguments& outputs) const override;
+  double flops(const Arguments& inputs, const Arguments& outputs) const override;
+
+  /// Counted from the end if negative.
+  int64_t axis = -1;
+  float epsilon = 0;
+};
+
+/// Divides by the root of the mean square over all axes from `axis` on. Inputs: data, and a scale
+/// that broadcasts into it and gives the result its type.
+class RmsNormalization final : public Operator {
+ public:
+  explicit RmsNormalization(const Node& node);
 
   std::vector<TensorType> infer(const Arguments& inputs) const override;
   void run(const Arguments& inputs, const Arguments& outputs) const override;
