@@ -13,9 +13,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from bench.engines import ENGINES
-from bench.models import SHAPES
+from bench.models import FEEDS
 from bench.race import race
+from bench.shapes import SERIES, measure
 from bench.table import report
+
+NAMES = [*FEEDS, *SERIES]
 
 
 def one_of(names: Collection[str]) -> Callable[[str], str]:
@@ -35,9 +38,7 @@ def count(text: str) -> int:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument(
-        "models", nargs="*", type=one_of(SHAPES), help=f"default: {' '.join(SHAPES)}"
-    )
+    parser.add_argument("models", nargs="*", type=one_of(NAMES), help=f"default: {' '.join(NAMES)}")
     parser.add_argument(
         "--engines",
         type=lambda text: [one_of(ENGINES)(name.strip()) for name in text.split(",")],
@@ -74,18 +75,26 @@ def describe_machine() -> str:
 
 def main() -> int:
     arguments = parse_arguments()
-    races = []
-    for model in dict.fromkeys(arguments.models or SHAPES):
+    races, series = [], []
+    for model in dict.fromkeys(arguments.models or NAMES):
         for threads in dict.fromkeys(arguments.threads):
             print(f"Timing {model}, threads={threads}", file=sys.stderr)
-            races.append(race(model, arguments.engines, threads, arguments.rounds))
+            if model in SERIES:
+                series.append(measure(model, arguments.engines, threads, arguments.rounds))
+            else:
+                races.append(race(model, arguments.engines, threads, arguments.rounds))
 
     machine = describe_machine()
-    print(report(races, machine))
+    print(report(races, series, machine))
     if arguments.json:
-        results = {"machine": machine, "races": [asdict(result) for result in races]}
+        results = {
+            "machine": machine,
+            "races": [asdict(result) for result in races],
+            "series": [asdict(result) for result in series],
+        }
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
-    return int(any("lamina" in result.failures for result in races))
+    failures = [result.failures for result in races] + [result.failures for result in series]
+    return int(any("lamina" in failed for failed in failures))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """The benchmark's networks in PyTorch.
 
-The ResNets are pretrained. The others have seeded weights and settled batch statistics, so that
-their activations have a realistic range. Changing one makes earlier timings incomparable.
+The ResNets, DINOv2 and Whisper are pretrained. The others have seeded weights and settled batch
+statistics, so that their activations have a realistic range. Changing one makes earlier timings
+incomparable.
 """
 
 # The linters run without PyTorch.
@@ -152,25 +153,59 @@ class Detector(nn.Module):
         return torch.cat([head(level).flatten(2) for head, level in levels], 2)
 
 
-PRETRAINED = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+def conv1d() -> nn.Module:
+    """A classifier of raw waveforms: convolution and pooling in one dimension."""
+
+    def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
+        linear = nn.Conv1d(inputs, outputs, kernel, stride, kernel // 2)
+        return [linear, nn.BatchNorm1d(outputs), nn.ReLU()]
+
+    layers = []
+    for inputs, outputs, *window in [(1, 64, 80, 4), (64, 64), (64, 128), (128, 256)]:
+        layers += [*conv(inputs, outputs, *window), *conv(outputs, outputs), nn.MaxPool1d(4)]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(256, 35))
+
+
+class HiddenState(nn.Module):
+    """A pretrained encoder from the transformers package, or a part of one, with one output."""
+
+    def __init__(self, name: str, part: str = "") -> None:
+        from transformers import AutoModel
+
+        super().__init__()
+        whole = AutoModel.from_pretrained(name, attn_implementation="eager")
+        self.model = whole.get_submodule(part)
+
+    def forward(self, x: Tensor) -> Tensor:
+        state: Tensor = self.model(x).last_hidden_state
+        return state
+
+
+PRETRAINED: dict[str, Callable[[], nn.Module]] = {
+    "resnet18": partial(timm.create_model, "resnet18.a1_in1k", pretrained=True),
+    "resnet50": partial(timm.create_model, "resnet50.a1_in1k", pretrained=True),
+    "dinov2": partial(HiddenState, "facebook/dinov2-small"),
+    "whisper_encoder": partial(HiddenState, "openai/whisper-tiny", "encoder"),
+}
 SEEDED: dict[str, Callable[[], nn.Module]] = {
     "mobilenet_v2": partial(torchvision.models.get_model, "mobilenet_v2"),
     "efficientnet_b0": partial(torchvision.models.get_model, "efficientnet_b0"),
     "style": style,
     "unet": UNet,
     "detector": Detector,
+    "conv1d": conv1d,
 }
 
 
 def build(name: str, shape: tuple[int, ...]) -> nn.Module:
     """The network, ready for inference on inputs like noise of that shape."""
     if name in PRETRAINED:
-        return timm.create_model(PRETRAINED[name], pretrained=True).eval()
+        return PRETRAINED[name]().eval()
 
     torch.manual_seed(0)
     network = SEEDED[name]()
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
             layer.momentum = 1.0
             nn.init.uniform_(layer.weight, 0.5, 1.0)
             nn.init.normal_(layer.bias, 0.0, 0.3)

@@ -13,19 +13,28 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.models import Feeds, cached
+from bench.models import CACHE, Feeds, cached
 
 Run = Callable[[], ArrayLike]
+
+# Below the time that a worker is given, so that a converter that hangs is ended, not orphaned.
+CONVERTER_SECONDS = 180
+
+
+class EngineError(Exception):
+    """Why an engine has no time. The word before the colon stands in the table."""
 
 
 @dataclass(frozen=True)
 class Task:
     """What every engine is asked to do."""
 
+    name: str
     model: Path
     feeds: Feeds
     output: str
@@ -53,12 +62,28 @@ def load_lamina(task: Task, files: list[Path]) -> Run:
     return lambda: session.run(task.feeds)[task.output]
 
 
-def load_ort(task: Task, files: list[Path]) -> Run:
+def reference_share(profile: dict[str, Any]) -> float:
+    """Of the time in all steps of one of Lamina's profiles, the part in reference kernels."""
+    slow = sum(step["ms"] for step in profile["steps"] if step["backend"] == "reference")
+    return float(slow / sum(step["ms"] for step in profile["steps"]))
+
+
+def profile_lamina(task: Task) -> dict[str, Any]:
+    import lamina
+
+    return lamina.Session(task.model, threads=task.threads).profile(task.feeds, warmup=1, runs=5)
+
+
+def ort_session(path: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = task.threads
-    session = onnxruntime.InferenceSession(files[0], options, providers=["CPUExecutionProvider"])
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def load_ort(task: Task, files: list[Path]) -> Run:
+    session = ort_session(files[0], task.threads)
     return lambda: session.run([task.output], task.feeds)[0]
 
 
@@ -72,16 +97,31 @@ def load_openvino(task: Task, files: list[Path]) -> Run:
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
     }
-    request = core.compile_model(core.read_model(files[0]), "CPU", settings).create_infer_request()
+    model = core.read_model(files[0])
+    # It is fastest when it compiles for one shape.
+    model.reshape({name: list(x.shape) for name, x in task.feeds.items()})
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda: request.infer(task.feeds, share_inputs=True, share_outputs=True)[0]
 
 
 def converted_path(task: Task, package: str, suffix: str) -> Path:
     folder = f"{package}-{distribution(package).version}"
-    return task.model.parent / folder / (task.model.stem + suffix)
+    return CACHE / folder / (task.name + suffix)
+
+
+def run_converter(command: list[str], folder: str, result: Path) -> None:
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, timeout=CONVERTER_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise EngineError(f"hangs: its converter takes over {CONVERTER_SECONDS} seconds") from None
+    if done.returncode != 0 or not result.exists():
+        raise EngineError(f"fails: its converter gives no model (status {done.returncode})")
 
 
 def convert_for_ncnn(task: Task) -> list[Path]:
+    if list(task.feeds) != ["x"]:
+        raise EngineError("skipped: the benchmark can feed it only one input")
+
     def write(weights: Path) -> None:
         pnnx = str(distribution("pnnx").locate_file("pnnx/pnnx"))
         shape = ",".join(map(str, task.feeds["x"].shape))
@@ -90,7 +130,7 @@ def convert_for_ncnn(task: Task) -> list[Path]:
             Path(folder, "model.onnx").symlink_to(task.model.absolute())
             command = [pnnx, "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
             command += [f"ncnnbin={weights}", f"ncnnparam={weights.with_suffix('.param')}"]
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            run_converter(command, folder, weights)
 
     weights = cached(converted_path(task, "pnnx", ".bin"), write)
     return [weights.with_suffix(".param"), weights]
@@ -123,7 +163,7 @@ def convert_for_mnn(task: Task) -> list[Path]:
         command += ["-f", "ONNX", "--modelFile", str(task.model.absolute())]
         command += ["--MNNModel", str(path)]
         with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            run_converter(command, folder, path)
 
     return [cached(converted_path(task, "mnn", ".mnn"), write)]
 
@@ -136,7 +176,13 @@ def load_mnn(task: Task, files: list[Path]) -> Run:
     net = MNN.nn.load_module_from_file(
         str(files[0]), list(task.feeds), [task.output], runtime_manager=runtime
     )
-    inputs = [MNN.expr.const(x, list(x.shape), MNN.expr.NCHW) for x in task.feeds.values()]
+    inputs = [
+        # Its converter narrows integers to 32 bits.
+        MNN.expr.const(x.astype(np.int32), list(x.shape), MNN.expr.NCHW, MNN.expr.int)
+        if x.dtype.kind == "i"
+        else MNN.expr.const(x, list(x.shape), MNN.expr.NCHW)
+        for x in task.feeds.values()
+    ]
 
     def run() -> ArrayLike:
         # What `read` gives is a view, valid only while `output` lives.

@@ -7,13 +7,14 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from bench.engines import ENGINES, Task
-from bench.models import SHAPES, model_file, noise
-from bench.worker import EngineError, FirstResult, Turn, Worker
+from bench.engines import ENGINES, EngineError, Task, profile_lamina, reference_share
+from bench.models import FEEDS, QUANTIZED, model_file
+from bench.worker import FirstResult, Turn, Worker, in_new_process, take_turns
 
-# Relative L2 errors. A peer may approximate and still be timed.
-LAMINA_TOLERANCE = 5e-4
-PEER_TOLERANCE = 1e-1
+# Relative L2 errors. A peer may approximate and still be timed, and rounding to 8 bits magnifies
+# any difference.
+TIGHT_TOLERANCE = 5e-4
+LOOSE_TOLERANCE = 1e-1
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,18 @@ class Race:
     threads: int
     timings: dict[str, Timing]
     failures: dict[str, str]
+    # The part of Lamina's time that is spent in reference kernels, if it has a time.
+    reference_share: float | None = None
 
 
-def checked_error(engine: str, got: NDArray[np.float64], want: NDArray[np.float64]) -> float:
+def checked_error(
+    engine: str, got: NDArray[np.float64], want: NDArray[np.float64], quantized: bool = False
+) -> float:
     if got.size != want.size:
         raise EngineError(f"differs: {got.size} values instead of {want.size}")
     error = float(np.linalg.norm(got - want) / np.linalg.norm(want))
     # Written so that a NaN fails.
-    if not error <= (LAMINA_TOLERANCE if engine == "lamina" else PEER_TOLERANCE):
+    if not error <= (TIGHT_TOLERANCE if engine == "lamina" and not quantized else LOOSE_TOLERANCE):
         raise EngineError(f"differs: relative error {error:.1e}")
     return error
 
@@ -54,7 +59,7 @@ def summarise(first: FirstResult, error: float, turns: list[Turn]) -> Timing:
 def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
     """ONNX Runtime always takes part, since it gives the expected output."""
     path = model_file(model)
-    task = Task(path, noise(SHAPES[model]), onnx.load(path).graph.output[0].name, threads)
+    task = Task(model, path, FEEDS[model](), onnx.load(path).graph.output[0].name, threads)
     workers: dict[str, Worker] = {}
     firsts: dict[str, FirstResult] = {}
     errors: dict[str, float] = {}
@@ -62,10 +67,11 @@ def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
 
     with ExitStack() as stack:
         for engine in dict.fromkeys(["ort", *engines]):
-            worker = stack.enter_context(closing(Worker(ENGINES[engine], task)))
+            worker = stack.enter_context(closing(Worker(take_turns, ENGINES[engine], task)))
             try:
-                firsts[engine] = worker.first_result()
-                errors[engine] = checked_error(engine, firsts[engine].output, firsts["ort"].output)
+                firsts[engine] = worker.receive()
+                got, want = firsts[engine].output, firsts["ort"].output
+                errors[engine] = checked_error(engine, got, want, model in QUANTIZED)
                 workers[engine] = worker
             except EngineError as failure:
                 if engine == "ort":
@@ -83,4 +89,11 @@ def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
                     del workers[engine]
 
     timings = {name: summarise(firsts[name], errors[name], turns[name]) for name in workers}
-    return Race(model, threads, timings, failures)
+    share = None
+    if "lamina" in timings:
+        try:
+            share = reference_share(in_new_process(profile_lamina, task))
+        except EngineError as failure:
+            failures["lamina"] = f"{failure} (in profile)"
+            del timings["lamina"]
+    return Race(model, threads, timings, failures, share)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from statistics import geometric_mean
+from textwrap import shorten
 
 from bench.engines import ENGINES
 from bench.race import Race, Timing
+from bench.shapes import LENGTHS, TOKENS, Series
 
 PEERS = [engine for engine in ENGINES if engine != "lamina"]
 RIVALS = {"vs ONNX Runtime": ["ort"], "vs fastest peer": PEERS}
@@ -25,6 +27,10 @@ def mean_speedup(races: list[Race], rivals: list[str]) -> float | None:
 
 def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:.3f}" if value < 1 else f"{value:.1f}"
 
 
 def cells(race: Race, engines: list[str], figure: Callable[[Timing], str]) -> list[str]:
@@ -52,19 +58,19 @@ def titles(engines: list[str]) -> list[str]:
 
 
 def speed_table(races: list[Race], engines: list[str]) -> str:
-    rivals = RIVALS if "lamina" in engines else {}
+    header = ["Model", *titles(engines)]
     rows = [
-        [
-            race.model,
-            *cells(race, engines, lambda timing: f"{timing.run_ms:.1f}"),
-            *(times(speedup(race, group)) for group in rivals.values()),
-        ]
+        [race.model, *cells(race, engines, lambda timing: milliseconds(timing.run_ms))]
         for race in races
     ]
-    if rivals:
-        means = [times(mean_speedup(races, group)) for group in rivals.values()]
-        rows.append(["Geometric mean", *[""] * len(engines), *means])
-    return markdown(["Model", *titles(engines), *rivals], rows)
+    if "lamina" in engines:
+        header += [*RIVALS, "In reference"]
+        for row, race in zip(rows, races, strict=True):
+            row += [times(speedup(race, group)) for group in RIVALS.values()]
+            row.append("" if race.reference_share is None else f"{race.reference_share:.1%}")
+        means = [times(mean_speedup(races, group)) for group in RIVALS.values()]
+        rows.append(["Geometric mean", *[""] * len(engines), *means, ""])
+    return markdown(header, rows)
 
 
 def cost_table(races: list[Race], engines: list[str], figure: Callable[[Timing], str]) -> str:
@@ -72,29 +78,71 @@ def cost_table(races: list[Race], engines: list[str], figure: Callable[[Timing],
     return markdown(["Model", "Threads", *titles(engines)], rows)
 
 
-def report(races: list[Race], machine: str) -> str:
+def race_sections(races: list[Race]) -> list[str]:
     engines = [name for name in ENGINES if name in races[0].timings or name in races[0].failures]
     versions = {name: timing.version for race in races for name, timing in race.timings.items()}
     named = [f"{ENGINES[name].title} {versions[name]}" for name in engines if name in versions]
-    parts = [f"{machine}.", f"{', '.join(named)}; all in f32."]
+    parts = [f"{', '.join(named)}; all in f32 where the file is not quantised."]
 
     for threads in sorted({race.threads for race in races}):
         parts += [
             f"### Milliseconds a run, {threads} thread{'s' if threads > 1 else ''}",
             speed_table([race for race in races if race.threads == threads], engines),
         ]
-    parts += [
+    return [
+        *parts,
         "### Milliseconds from the file to the first result",
         cost_table(races, engines, lambda timing: f"{timing.load_ms:.0f}"),
         "### Peak memory in MiB, above the process after its imports",
         cost_table(races, engines, lambda timing: f"{timing.peak_bytes / 2**20:.0f}"),
     ]
 
-    failures = [
-        f"- {race.model}, threads={race.threads}: {ENGINES[name].title} {' '.join(why.split())}"
-        for race in races
-        for name, why in race.failures.items()
+
+def new_lengths_section(results: list[Series]) -> list[str]:
+    rows = [
+        [
+            ENGINES[engine].title,
+            str(result.threads),
+            f"{ms['new']:.2f}",
+            f"{ms['repeat']:.2f}",
+            times(ms["new"] / ms["repeat"]),
+        ]
+        for result in results
+        for engine, ms in reversed(result.run_ms.items())
     ]
-    if failures:
-        parts += ["### Not timed", "\n".join(failures)]
+    return [
+        f"### Milliseconds a run of MiniLM, at each length from {LENGTHS[0]} to {LENGTHS[-1]}",
+        markdown(["Engine", "Threads", "Never seen", "Repeated", "Ratio"], rows),
+    ]
+
+
+def decoder_section(results: list[Series]) -> list[str]:
+    rows = []
+    for result in results:
+        theirs = result.run_ms["ort"]["token"]
+        ours = result.run_ms.get("lamina", {}).get("token")
+        failure = result.failures.get("lamina", "").partition(":")[0]
+        shown = [f"{ours:.3f}" if ours else failure, f"{theirs:.3f}"]
+        rows.append([str(result.threads), *shown, times(theirs / ours if ours else None)])
+    return [
+        f"### Milliseconds a token of the decoder, over {TOKENS} tokens",
+        markdown(["Threads", *titles(["lamina", "ort"]), "vs ONNX Runtime"], rows),
+    ]
+
+
+def report(races: list[Race], series: list[Series], machine: str) -> str:
+    parts = [f"{machine}.", *(race_sections(races) if races else [])]
+    for name, section in (("new_lengths", new_lengths_section), ("decoder", decoder_section)):
+        if results := [result for result in series if result.name == name]:
+            parts += section(results)
+
+    outcomes = [(race.model, race.threads, race.failures) for race in races]
+    outcomes += [(result.name, result.threads, result.failures) for result in series]
+    lines = [
+        f"- {name}, threads={threads}: {ENGINES[engine].title} {shorten(why, 300)}"
+        for name, threads, failures in outcomes
+        for engine, why in failures.items()
+    ]
+    if lines:
+        parts += ["### Not timed", "\n".join(lines)]
     return "\n\n".join(parts)

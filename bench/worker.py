@@ -8,24 +8,24 @@ import os
 import signal
 import statistics
 import time
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import distribution
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.engines import Engine, Task
+from bench.engines import Engine, EngineError, Task
 
 TURN_SECONDS = 0.1
 PATIENCE_SECONDS = 240
 
-
-class EngineError(Exception):
-    """Why an engine has no time."""
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -46,60 +46,67 @@ def peak_resident_bytes() -> int:
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
-def serve(pipe: Connection, engine: Engine, task: Task) -> None:
-    """Sends a FirstResult, then a Turn for each request; or else an EngineError."""
+def take_turns(pipe: Connection, engine: Engine, task: Task) -> None:
+    """Sends a FirstResult, then a Turn for each request."""
+    files = engine.convert(task)
+    module = import_module(engine.module)
+    version = getattr(module, "__version__", None) or distribution(engine.package).version
+    # Every engine finds its files in the page cache, not only those after the first.
+    for file in files:
+        file.read_bytes()
+    # Lowers the recorded peak to what is resident now.
+    Path("/proc/self/clear_refs").write_text("5")
+    baseline = peak_resident_bytes()
+
+    start = time.perf_counter()
+    run = engine.load(task, files)
+    output = run()
+    load_ms = 1e3 * (time.perf_counter() - start)
+    pipe.send(FirstResult(np.array(output, np.float64).ravel(), version.split("-")[0], load_ms))
+
+    while pipe.recv():
+        # The other engines have had the caches since the last turn.
+        run()
+        seconds: list[float] = []
+        end = time.perf_counter() + TURN_SECONDS
+        while (start := time.perf_counter()) < end or not seconds:
+            run()
+            seconds.append(time.perf_counter() - start)
+        pipe.send(Turn(1e3 * statistics.median(seconds), peak_resident_bytes() - baseline))
+
+
+def send_result(pipe: Connection, function: Callable[..., object], *arguments: object) -> None:
+    pipe.send(function(*arguments))
+
+
+def serve(pipe: Connection, job: Callable[..., None], *arguments: object) -> None:
+    """Does the job in silence, and sends an EngineError if it fails."""
     with Path(os.devnull).open("w") as quiet:
         os.dup2(quiet.fileno(), 1)
         os.dup2(quiet.fileno(), 2)
     try:
-        files = engine.convert(task)
-        module = import_module(engine.module)
-        version = getattr(module, "__version__", None) or distribution(engine.package).version
-        # Every engine finds its files in the page cache, not only those after the first.
-        for file in files:
-            file.read_bytes()
-        # Lowers the recorded peak to what is resident now.
-        Path("/proc/self/clear_refs").write_text("5")
-        baseline = peak_resident_bytes()
-
-        start = time.perf_counter()
-        run = engine.load(task, files)
-        output = run()
-        load_ms = 1e3 * (time.perf_counter() - start)
-        pipe.send(FirstResult(np.array(output, np.float64).ravel(), version.split("-")[0], load_ms))
-
-        while pipe.recv():
-            # The other engines have had the caches since the last turn.
-            run()
-            seconds: list[float] = []
-            while sum(seconds) < TURN_SECONDS:
-                start = time.perf_counter()
-                run()
-                seconds.append(time.perf_counter() - start)
-            pipe.send(Turn(1e3 * statistics.median(seconds), peak_resident_bytes() - baseline))
+        job(pipe, *arguments)
+    except EngineError as error:
+        pipe.send(error)
     except Exception as error:
         pipe.send(EngineError(f"fails: {error}"))
 
 
 class Worker:
-    """Call `first_result` once, then `turn` any number of times. Both raise EngineError."""
+    """Runs `job(pipe, *arguments)`. `receive` and `turn` raise EngineError."""
 
-    def __init__(self, engine: Engine, task: Task) -> None:
+    def __init__(self, job: Callable[..., None], *arguments: object) -> None:
         # Spawned rather than forked, so that it inherits no memory and no libraries.
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=serve, args=(far_end, engine, task))
+        self._process = context.Process(target=serve, args=(far_end, job, *arguments))
         self._process.start()
         far_end.close()
-
-    def first_result(self) -> FirstResult:
-        result: FirstResult = self._receive()
-        return result
 
     def turn(self) -> Turn:
         self._pipe.send(True)
         self._signal(signal.SIGCONT)
-        result: Turn = self._receive()
+        result: Turn = self.receive()
         return result
 
     def close(self) -> None:
@@ -107,7 +114,7 @@ class Worker:
         self._process.join()
         self._pipe.close()
 
-    def _receive(self) -> Any:
+    def receive(self) -> Any:
         try:
             if not self._pipe.poll(PATIENCE_SECONDS):
                 raise EngineError(f"hangs: no answer in {PATIENCE_SECONDS} seconds")
@@ -123,3 +130,10 @@ class Worker:
     def _signal(self, number: signal.Signals) -> None:
         assert self._process.pid is not None
         os.kill(self._process.pid, number)
+
+
+def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
+    """Raises EngineError if the function fails, crashes or hangs."""
+    with closing(Worker(send_result, function, *arguments)) as worker:
+        result: Result = worker.receive()
+        return result

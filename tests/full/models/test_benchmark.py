@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bench.engines import ENGINES
+from bench.engines import ENGINES, EngineError, reference_share
 from bench.models import cached
 from bench.race import Race, Timing, checked_error
+from bench.shapes import Series, check_output
 from bench.table import report
-from bench.worker import EngineError
 
 
 def race_of(model, failures=None, **milliseconds):
     timings = {name: Timing("1.0", 0.0, ms, 1.0, 2**20) for name, ms in milliseconds.items()}
-    return Race(model, 1, timings, failures or {})
+    return Race(model, 1, timings, failures or {}, 0.012 if "lamina" in timings else None)
 
 
 def row(text, title):
@@ -24,18 +24,56 @@ def row(text, title):
     return [cell.strip() for cell in line.split("|")[2:-1]]
 
 
-def test_every_engine_is_timed(tmp_path):
-    command = [sys.executable, "-m", "bench", "mobilenet_v2", "--threads=1", "--rounds=2"]
-    command += ["--json", tmp_path / "results.json"]
+def benchmark(folder, *arguments):
+    command = [sys.executable, "-m", "bench", *arguments, "--threads=1", "--rounds=2"]
+    command += ["--json", folder / "results.json"]
     subprocess.run(command, cwd=Path(__file__).parents[3], check=True)
+    return json.loads((folder / "results.json").read_text())
 
-    (race,) = json.loads((tmp_path / "results.json").read_text())["races"]
-    assert race["failures"] == {}
+
+def test_every_engine_is_timed(tmp_path):
+    (race,) = benchmark(tmp_path, "mobilenet_v2")["races"]
+    assert (race["failures"], race["reference_share"]) == ({}, 0)
     assert race["timings"].keys() == ENGINES.keys()
     for timing in race["timings"].values():
         assert timing["run_ms"] > 0
         # The weights alone take 14 MB.
         assert timing["peak_bytes"] > 14e6
+
+
+def test_a_peer_that_cannot_take_a_model_is_named(tmp_path):
+    (race,) = benchmark(tmp_path, "silero_vad", "--engines=lamina,ncnn")["races"]
+    assert race["timings"].keys() == {"lamina", "ort"}
+    assert race["failures"]["ncnn"].startswith("skipped")
+
+
+def test_both_series_of_new_shapes_are_timed(tmp_path):
+    lengths, decoder = benchmark(tmp_path, "new_lengths", "decoder")["series"]
+    for engine in ("lamina", "ort"):
+        assert min(lengths["run_ms"][engine]["new"], lengths["run_ms"][engine]["repeat"]) > 0
+        assert decoder["run_ms"][engine]["token"] > 0
+
+
+def test_the_series_show_their_ratios():
+    series = [
+        Series("new_lengths", 1, {"lamina": {"new": 11, "repeat": 10}}, {}),
+        Series("decoder", 1, {"ort": {"token": 0.6}, "lamina": {"token": 0.4}}, {}),
+        Series("decoder", 2, {"ort": {"token": 0.5}}, {"lamina": "differs: why"}),
+    ]
+    text = report([], series, "machine")
+    assert row(text, "Lamina") == ["1", "11.00", "10.00", "1.10x"]
+    assert row(text, "1") == ["0.400", "0.600", "1.50x"]
+    assert row(text, "2") == ["differs", "0.500", ""]
+
+
+def test_a_wrong_token_is_refused():
+    with pytest.raises(EngineError, match="token 1"):
+        check_output("lamina", np.array([5, 100000]), np.array([5, 100001]))
+
+
+def test_the_share_of_reference_kernels_is_by_time():
+    steps = [{"backend": "cpu", "ms": 3}, {"backend": "reference", "ms": 1}]
+    assert reference_share({"steps": steps}) == 0.25
 
 
 @pytest.mark.parametrize("got", [[1.0, 1.01], [1.0, np.nan], [1.0, np.inf], [1.0]])
@@ -46,16 +84,16 @@ def test_a_wrong_answer_is_refused(got):
 
 def test_ratios_and_their_geometric_mean():
     races = [race_of("a", lamina=1, ort=2, ncnn=4), race_of("b", lamina=2, ort=16, ncnn=1)]
-    text = report(races, "machine")
-    assert row(text, "b") == ["2.0", "16.0", "1.0", "8.00x", "0.50x"]
-    assert row(text, "Geometric mean")[-2:] == ["4.00x", "1.00x"]
+    text = report(races, [], "machine")
+    assert row(text, "b") == ["2.0", "16.0", "1.0", "8.00x", "0.50x", "1.2%"]
+    assert row(text, "Geometric mean")[-3:] == ["4.00x", "1.00x", ""]
 
 
 def test_a_failure_is_named_and_leaves_no_mean():
     races = [race_of("a", lamina=1, ort=2), race_of("b", {"lamina": "fails: why"}, ort=2)]
-    text = report(races, "machine")
-    assert row(text, "b") == ["fails", "2.0", "", ""]
-    assert row(text, "Geometric mean") == [""] * 4
+    text = report(races, [], "machine")
+    assert row(text, "b") == ["fails", "2.0", "", "", ""]
+    assert row(text, "Geometric mean") == [""] * 5
     assert "Lamina fails: why" in text
 
 
