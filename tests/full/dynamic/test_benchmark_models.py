@@ -1,0 +1,92 @@
+"""The benchmark's text, audio and OCR models, each at several sizes in one session."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from bench.architectures import build
+from bench.models import (
+    CACHE,
+    FEEDS,
+    QUANTIZED,
+    SHAPES,
+    audio_frame,
+    cached,
+    export,
+    model_file,
+    noise,
+    phonemes,
+    sentence,
+)
+from PIL import Image, ImageDraw
+
+# The exporter warns of its own deprecation and of what it takes for constant.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:::torch", "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
+)
+
+NAMES = [name for name in FEEDS if name not in SHAPES]
+
+
+def padded_sentences():
+    feeds = sentence(40, batch=3)
+    feeds["attention_mask"][1, 25:] = 0
+    feeds["token_type_ids"][2, 20:] = 1
+    return feeds
+
+
+def pages(batch, height, width):
+    """With text, since the detector finds next to nothing in noise."""
+    page = Image.new("RGB", (width, batch * height), "white")
+    ImageDraw.Draw(page).text((8, 8), "Lorem ipsum\ndolor sit amet\n" * 9, "black", font_size=20)
+    pixels = np.asarray(page, np.float32).reshape(batch, height, width, 3)
+    return {"x": np.ascontiguousarray(pixels.transpose(0, 3, 1, 2)) / 127.5 - 1}
+
+
+def noises(*shapes):
+    return [noise(shape) for shape in shapes]
+
+
+OTHER_FEEDS = {
+    "conv1d": noises((2, 1, 8000), (1, 1, 12345)),
+    "minilm": [sentence(1), sentence(7), padded_sentences(), sentence(301)],
+    "minilm_int8": [sentence(7), padded_sentences(), sentence(301)],
+    "dinov2": noises((2, 3, 98, 154), (1, 3, 182, 70)),
+    # It takes 30 seconds, no more and no less.
+    "whisper_encoder": noises((2, 80, 3000), (3, 80, 3000)),
+    "piper": [phonemes(5), phonemes(23), phonemes(97)],
+    "ocr_detect": [pages(2, 96, 160), pages(1, 736, 320)],
+    "ocr_read": noises((6, 3, 48, 136), (1, 3, 48, 777)),
+    "silero_vad": [audio_frame(8000), audio_frame(16000, batch=3), audio_frame(8000, batch=2)],
+}
+# The benchmark exports these for one shape, which suits its other engines.
+DYNAMIC_AXES = {"conv1d": [0, 2], "dinov2": [0, 2, 3], "whisper_encoder": [0]}
+
+
+def dynamic_file(name):
+    def write(feeds, path):
+        network = build(name, feeds["x"].shape)
+        export(network, feeds, path, dynamic_axes={"x": DYNAMIC_AXES[name]})
+
+    if name not in DYNAMIC_AXES:
+        return model_file(name)
+    path = CACHE / f"torch-{torch.__version__}" / f"{name}-torchscript-dynamic.onnx"
+    return cached(path, partial(write, FEEDS[name]()))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_matches_onnx_runtime_at_each_size(name, check_outputs):
+    tolerance = 1e-1 if name in QUANTIZED else 5e-4
+    check_outputs(dynamic_file(name), [FEEDS[name](), *OTHER_FEEDS[name]], tolerance)
+
+
+@pytest.mark.parametrize("name", DYNAMIC_AXES)
+def test_static_export_matches_onnx_runtime(name, check_outputs):
+    check_outputs(model_file(name), [FEEDS[name]()])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_runs_on_tuned_kernels(name, check_tuned):
+    for path in {model_file(name), dynamic_file(name)}:
+        check_tuned(path, FEEDS[name]())
