@@ -84,11 +84,36 @@ Views::Views(const nb::list& tagged) {
   for (const nb::handle entry : tagged) {
     const auto fields = nb::cast<nb::tuple>(entry);
     const auto dtype = static_cast<DType>(nb::cast<int>(fields[1]));
-    views_.add(to_name(fields[0]), buffers_.emplace_front(fields[2]).view(dtype));
+    views_.add(to_name(fields[0]), view_of(dtype, fields[2]));
   }
 }
 
+TensorView Views::view_of(DType dtype, nb::handle value) {
+  if (dtype == DType::undefined) {
+    return {};
+  }
+  if (dtype != DType::sequence) {
+    return buffers_.emplace_front(value).view(dtype);
+  }
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) {
+    const auto fields = nb::cast<nb::tuple>(item);
+    items.push_back(Buffer(fields[2]).view(static_cast<DType>(nb::cast<int>(fields[1]))).copy());
+  }
+  return Tensor::sequence(std::move(items));
+}
+
 nb::object to_array(const Tensor& tensor) {
+  if (!tensor) {
+    return nb::none();
+  }
+  if (tensor.dtype() == DType::sequence) {
+    nb::list items;
+    for (std::int64_t index = 0; index < tensor.size(); ++index) {
+      items.append(to_array(tensor.data<Tensor>()[index]));
+    }
+    return items;
+  }
   const nb::capsule owner(std::make_unique<Tensor>(tensor).release(), [](void* share) noexcept {
     std::default_delete<Tensor>()(static_cast<Tensor*>(share));
   });
@@ -123,7 +148,8 @@ nb::list to_list(const std::vector<ValueInfo>& values) {
       }
       shape = nb::tuple(axes);
     }
-    result.append(nb::make_tuple(to_text(value.name), static_cast<int>(value.dtype), shape));
+    result.append(nb::make_tuple(to_text(value.name), static_cast<int>(value.dtype), shape,
+                                 value.sequence, value.optional));
   }
   return result;
 }

@@ -36,6 +36,7 @@ class Buffer {
 };
 
 /// Views of a list of (name, element type, aligned array), valid for as long as this lives.
+/// A sequence has such a list in place of the array.
 class Views {
  public:
   explicit Views(const nb::list& tagged);
@@ -43,16 +44,18 @@ class Views {
   const Named<TensorView>& get() const { return views_; }
 
  private:
+  TensorView view_of(DType dtype, nb::handle value);
+
   std::forward_list<Buffer> buffers_;
   Named<TensorView> views_;
 };
 
-/// A NumPy array that shares the tensor's elements.
+/// A NumPy array that shares the tensor's elements; a list for a sequence, and None for no tensor.
 nb::object to_array(const Tensor& tensor);
 
 nb::tuple to_tuple(const Shape& shape);
 
-/// A list of (name, element type, shape).
+/// A list of (name, element type, shape, whether a sequence, whether optional).
 nb::list to_list(const std::vector<ValueInfo>& values);
 
 /// Raises Lamina's errors as their namesakes in `lamina._errors`.

@@ -37,6 +37,27 @@ std::string_view advice(const ValueInfo& input, Shape shape) {
   return "";
 }
 
+void check_tensor(const TensorView& feed, const ValueInfo& input) {
+  if (feed.dtype() != input.dtype && input.dtype != DType::undefined) {
+    fail<InvalidInput>("the input \"{}\" must be {}, not {}; convert it first", input.name,
+                       name_of(input.dtype), name_of(feed.dtype()));
+  }
+  check_input_shape(input, feed.shape());
+  check_address(feed, input.name);
+}
+
+void check_sequence(const TensorView& feed, const ValueInfo& input) {
+  if (feed.dtype() != DType::sequence) {
+    fail<InvalidInput>("the input \"{}\" must be a sequence of {} tensors", input.name,
+                       name_of(input.dtype));
+  }
+  // Files give the items a shape as a hint: ONNX's own tests feed others.
+  const ValueInfo item{input.name, input.dtype};
+  for (int64_t index = 0; index < element_count(feed.shape()); ++index) {
+    check_tensor(static_cast<const Tensor*>(feed.data())[index], item);
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -103,22 +124,27 @@ void check_address(const TensorView& view, std::string_view name) {
 
 const TensorView& find_feed(const Feeds& feeds, const ValueInfo& input) {
   const TensorView* feed = feeds.find(input.name);
+  if (input.optional && (feed == nullptr || feed->dtype() == DType::undefined)) {
+    static const TensorView nothing;
+    return nothing;
+  }
   if (feed == nullptr) {
-    fail<InvalidInput>("the input \"{}\" is missing; it takes {} {}", input.name,
-                       name_of(input.dtype), declared_shape(input));
+    fail<InvalidInput>("the input \"{}\" is missing; it takes {}{} {}", input.name,
+                       input.sequence ? "a sequence of " : "", name_of(input.dtype),
+                       declared_shape(input));
   }
-  if (feed->dtype() != input.dtype && input.dtype != DType::undefined) {
-    fail<InvalidInput>("the input \"{}\" must be {}, not {}; convert it first", input.name,
-                       name_of(input.dtype), name_of(feed->dtype()));
+  if (input.sequence) {
+    check_sequence(*feed, input);
+  } else {
+    check_tensor(*feed, input);
   }
-  check_input_shape(input, feed->shape());
-  check_address(*feed, input.name);
   return *feed;
 }
 
 std::vector<Tensor> gather_feeds(const Feeds& feeds, std::span<const ValueInfo> inputs) {
   check_names(feeds, inputs, "input");
   std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
   for (const ValueInfo& input : inputs) {
     const TensorView& feed = find_feed(feeds, input);
     const bool usable = is_dense(feed.shape(), feed.strides()) && feed.data() != nullptr;

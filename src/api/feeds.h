@@ -15,7 +15,7 @@ void check_names(const Named<T>& given, std::span<const ValueInfo> values, std::
 /// Throws `InvalidInput` unless the shape fits the declaration.
 void check_input_shape(const ValueInfo& input, const Shape& shape);
 
-/// The input's feed, checked for type, shape and alignment.
+/// The input's feed, checked for type, shape and alignment. An empty optional has no type.
 const TensorView& find_feed(const Feeds& feeds, const ValueInfo& input);
 
 /// Throws `InvalidInput` if elements of the view cannot be read where it points.

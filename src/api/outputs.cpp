@@ -4,36 +4,12 @@
 
 #include "api/session_impl.h"
 #include "base/error.h"
+#include "runtime/foresight.h"
 
 namespace lamina {
 
 std::vector<ValueInfo> Session::Impl::infer_outputs(std::span<const TensorType> types) const {
-  const Graph& graph = model.graph;
-  Facts facts = constant_facts(graph);
-  for (size_t index = 0; index < types.size(); ++index) {
-    facts[graph.inputs[index]].dtype = types[index].dtype;
-    facts[graph.inputs[index]].shape = types[index].shape;
-  }
-  for (const Node& node : graph.nodes) {
-    if (can_evaluate(node, facts)) {
-      evaluate(node, facts);
-    }
-  }
-  std::vector<ValueInfo> result = outputs;
-  for (size_t index = 0; index < result.size(); ++index) {
-    const Fact& fact = facts[graph.outputs[index]];
-    if (fact.dtype != DType::undefined) {
-      result[index].dtype = fact.dtype;
-      result[index].shape.emplace();
-      for (const int64_t size : fact.shape) {
-        result[index].shape->push_back({size});
-      }
-    } else if (result[index].shape) {
-      // The file's sizes come from the one run that it was exported with.
-      std::ranges::fill(*result[index].shape, Dimension());
-    }
-  }
-  return result;
+  return foresee_outputs(model.graph, types);
 }
 
 void Session::Impl::complete_outputs() {
@@ -45,7 +21,7 @@ void Session::Impl::complete_outputs() {
   bool made_up = false;
   std::vector<TensorType> types;
   for (const ValueInfo& input : inputs) {
-    if (!input.shape) {
+    if (!input.shape || input.sequence) {
       return;
     }
     Shape& shape = types.emplace_back(TensorType{input.dtype}).shape;

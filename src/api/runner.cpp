@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/strided.h"
 #include "lamina/session.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 namespace {
@@ -68,6 +69,7 @@ class Runner::Impl {
         outputs_(session_->infer_outputs(input_types_)),
         plan_(session_->executable->fixed_plan(input_types_)) {
     if (plan_ == nullptr) {
+      session_->executable->first_plan(input_types_);
       return;
     }
     Feeds zeros;
@@ -99,7 +101,7 @@ class Runner::Impl {
     for (size_t index = 0; index < input_types_.size(); ++index) {
       const ValueInfo& input = session_->inputs[index];
       const Shape& shape = find_feed(feeds, input).shape();
-      if (shape != input_types_[index].shape) {
+      if (!is_container(input_types_[index].dtype) && shape != input_types_[index].shape) {
         fail<InvalidInput>("this runner was prepared for \"{}\" {}, not {}", input.name,
                            to_string(input_types_[index].shape), to_string(shape));
       }
@@ -196,6 +198,9 @@ class Runner::Impl {
 
   /// Copies an output of any shape into the buffer, and gives a view of it there.
   static TensorView deliver(const Tensor& tensor, const TensorView& buffer, std::string_view name) {
+    if (is_container(tensor.dtype())) {
+      fail<InvalidInput>("\"{}\" is a sequence or an empty optional, which takes no buffer", name);
+    }
     check_buffer(buffer, name, tensor.dtype());
     const bool exact = buffer.shape() == tensor.shape();
     if (!exact && (!is_dense(buffer.shape(), buffer.strides()) ||
@@ -230,6 +235,10 @@ Runner Session::prepare(const Named<Shape>& shapes) const {
   check_names(shapes, impl_->inputs, "input");
   std::vector<TensorType> types;
   for (const ValueInfo& input : impl_->inputs) {
+    if (input.sequence || input.optional) {
+      types.emplace_back();  // Its form is not known before a run.
+      continue;
+    }
     const Shape* given = shapes.find(input.name);
     const std::optional<Shape> shape = given != nullptr ? *given : fixed_shape(input);
     if (!shape) {

@@ -30,6 +30,9 @@ Json describe(std::span<const ValueInfo> values) {
       }
     }
     list.push_back({{"name", value.name}, {"dtype", name_of(value.dtype)}, {"shape", shape}});
+    if (value.sequence || value.optional) {
+      list.back().update({{"sequence", value.sequence}, {"optional", value.optional}});
+    }
   }
   return list;
 }
@@ -145,8 +148,8 @@ std::string explain(const Model& model, const Executable& executable,
 std::string profile(const Model& model, const Executable& executable,
                     std::span<const Tensor> inputs, const ProfileOptions& options,
                     const Machine& machine) {
-  const Plans plans = executable.plans(inputs);
   const Timings timings = time_runs(executable, inputs, options.warmup, options.runs);
+  const Plans& plans = timings.plans;
   Json steps = describe_steps(model, plans);
   for (size_t index = 0; index < steps.size(); ++index) {
     steps[index]["ms"] = percentile(timings.steps.at(index), 50);

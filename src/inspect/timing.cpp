@@ -16,20 +16,39 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
+/// A step inside a loop gets the sum of its trips.
 class StepTimer final : public StepObserver {
  public:
-  explicit StepTimer(std::vector<std::vector<double>>& samples) : samples_(samples) {}
+  explicit StepTimer(Timings& timings) : timings_(timings) {}
+
+  void start_run() {
+    ++runs_;
+    for (std::vector<double>& samples : timings_.steps) {
+      samples.push_back(0);
+    }
+  }
+
+  void enter(const std::shared_ptr<const Plan>& plan) override {
+    next_ = 0;
+    for (const std::shared_ptr<const Plan>& known : timings_.plans) {
+      if (are_alike(*known, *plan)) {
+        return;
+      }
+      next_ += known->steps.size();
+    }
+    timings_.plans.push_back(plan);
+    timings_.steps.resize(next_ + plan->steps.size(), std::vector<double>(runs_));
+  }
 
   void before(const Step& /*step*/) override { start_ = Clock::now(); }
 
   void after(const Step& /*step*/) override {
-    const double elapsed = milliseconds_since(start_);
-    samples_.resize(std::max(samples_.size(), next_ + 1));
-    samples_[next_++].push_back(elapsed);
+    timings_.steps[next_++].back() += milliseconds_since(start_);
   }
 
  private:
-  std::vector<std::vector<double>>& samples_;
+  Timings& timings_;
+  size_t runs_ = 0;
   size_t next_ = 0;
   Clock::time_point start_;
 };
@@ -50,8 +69,9 @@ Timings time_runs(const Executable& executable, std::span<const Tensor> inputs, 
       timings.runs.push_back(milliseconds_since(start));
     }
   }
+  StepTimer timer(timings);
   for (int run = 0; run < std::min(runs, kMostStepRuns); ++run) {
-    StepTimer timer(timings.steps);
+    timer.start_run();
     executable.run(inputs, {.observer = &timer});
   }
   return timings;

@@ -11,7 +11,8 @@ namespace lamina {
 /// Samples in milliseconds.
 struct Timings {
   std::vector<double> runs;
-  /// In the order in which the steps run.
+  std::vector<std::shared_ptr<const Plan>> plans;
+  /// For the steps of all those plans, in order.
   std::vector<std::vector<double>> steps;
 };
 

@@ -1,4 +1,4 @@
-// From a parsed model to its graph.
+// From parsed messages to a graph.
 #pragma once
 
 #include "graph/graph.h"
@@ -7,13 +7,13 @@
 
 namespace lamina::onnx {
 
-/// The nodes of the main graph as the file lists them, Constant nodes and calls included.
-std::vector<FileNode> list_nodes(const GraphProto& graph);
-
-/// The main graph as reader.h promises it, with origins that index `list_nodes`.
+/// Gives the graph and the list of the file's nodes. The graph is valid and in order, with its
+/// functions inlined and its operators in their newest form.
 ///
-/// What is inlined from a function is named "call/name" and has the call as its origin. In a
-/// subgraph, a value from outside has no definition, and nodes have no origins.
-Graph build_graph(const ModelProto& model, ExternalData& external);
+/// The branches of an If become nodes with `conditions`, and the If itself one node for each
+/// output, which reads the condition and both candidates. The body of a loop stays a graph. What it
+/// reads from outside is added to its inputs and to its node's, whose attribute `captures` counts
+/// them.
+Model build_model(const ModelProto& proto, ExternalData& external);
 
 }  // namespace lamina::onnx

@@ -1,5 +1,7 @@
 #include "onnx/proto.h"
 
+#include <utility>
+
 #include <cstring>
 
 #include "onnx/text.h"
@@ -170,6 +172,17 @@ void parse_tensor_type(std::string_view bytes, ValueInfoProto& value) {
   }
 }
 
+void parse_type(std::string_view bytes, ValueInfoProto& value);
+
+/// The type of what a sequence or an optional holds.
+void parse_held_type(std::string_view bytes, ValueInfoProto& value) {
+  for (Fields field(bytes); field.next();) {
+    if (field.number() == 1) {
+      parse_type(field.bytes(), value);
+    }
+  }
+}
+
 void parse_type(std::string_view bytes, ValueInfoProto& value) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
@@ -177,7 +190,11 @@ void parse_type(std::string_view bytes, ValueInfoProto& value) {
         parse_tensor_type(field.bytes(), value);
         break;
       case 4:
-        value.container = "a sequence";
+        if (std::exchange(value.sequence, true)) {
+          value.container = "a sequence of sequences";
+        } else {
+          parse_held_type(field.bytes(), value);
+        }
         break;
       case 5:
         value.container = "a map";
@@ -189,7 +206,11 @@ void parse_type(std::string_view bytes, ValueInfoProto& value) {
         value.container = "a sparse tensor";
         break;
       case 9:
-        value.container = "an optional";
+        if (value.sequence || std::exchange(value.optional, true)) {
+          value.container = "a container of optionals";
+        } else {
+          parse_held_type(field.bytes(), value);
+        }
         break;
       default:
         break;

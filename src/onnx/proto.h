@@ -79,8 +79,10 @@ struct NodeProto {
 
 struct ValueInfoProto {
   std::string_view name;
-  /// Such as "a sequence"; empty for a tensor.
+  /// Such as "a map", for a kind of value that Lamina does not have.
   std::string_view container;
+  bool sequence = false;
+  bool optional = false;
   std::int64_t element_type = 0;
   std::optional<std::vector<Dimension>> shape;
 };

@@ -55,10 +55,9 @@ Model read(std::string_view bytes, ExternalData external) {
   if (proto.graph->outputs.empty()) {
     throw InvalidModel("the graph has no outputs; export the model again");
   }
-  Model model{.graph = build_graph(proto, external),
-              .file_nodes = list_nodes(*proto.graph),
-              .ir_version = proto.ir_version,
-              .producer = to_text(proto.producer_name)};
+  Model model = build_model(proto, external);
+  model.ir_version = proto.ir_version;
+  model.producer = to_text(proto.producer_name);
   if (!model.producer.empty() && !proto.producer_version.empty()) {
     model.producer += " " + to_text(proto.producer_version);
   }

@@ -8,7 +8,8 @@ void sort_nodes(Graph& graph) {
   enum class State { unseen, waiting, placed };
   struct Visit {
     int node;
-    std::size_t next_input = 0;
+    std::vector<ValueId> reads;
+    std::size_t next = 0;
   };
 
   const Uses uses(graph);
@@ -24,7 +25,7 @@ void sort_nodes(Graph& graph) {
     }
     if (states[index] == State::unseen) {
       states[index] = State::waiting;
-      path.push_back({index});
+      path.push_back({index, graph.nodes[index].reads()});
     }
   };
   for (int root = 0; root < std::ssize(graph.nodes); ++root) {
@@ -32,12 +33,11 @@ void sort_nodes(Graph& graph) {
     while (!path.empty()) {
       Visit& visit = path.back();
       Node& node = graph.nodes[visit.node];
-      if (visit.next_input == node.inputs.size()) {
+      if (visit.next == visit.reads.size()) {
         states[visit.node] = State::placed;
         sorted.push_back(std::move(node));
         path.pop_back();
-      } else if (const ValueId id = node.inputs[visit.next_input++];
-                 id != kNoValue && uses.writer(id) != Uses::kNone) {
+      } else if (const ValueId id = visit.reads[visit.next++]; uses.writer(id) != Uses::kNone) {
         reach(uses.writer(id));
       }
     }

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ops/registry.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 namespace {
@@ -15,7 +16,7 @@ bool inputs_are_known(const Node& node, const Facts& facts) {
       return false;
     }
   }
-  return node.epilogue.empty();
+  return node.epilogue.empty() && !node.op->is_random();
 }
 
 /// Fusion relied on each operand stretching into the producer's result, and no further.
@@ -32,16 +33,35 @@ void apply_epilogue(const Node& node, const Facts& facts, Shape& result) {
   }
 }
 
+void check_output_count(const Node& node, size_t count) {
+  if (count < node.outputs.size()) {
+    fail<InvalidModel>("it lists {} outputs but has {}", node.outputs.size(), count);
+  }
+}
+
+void compute_eagerly(const Node& node, const EagerOperator& op, Facts& facts) {
+  const std::vector<Tensor> results = op.compute(ArgumentList(facts, node.inputs));
+  check_output_count(node, results.size());
+  for (size_t index = 0; index < node.outputs.size(); ++index) {
+    if (const ValueId id = node.outputs[index]; id != kNoValue) {
+      facts[id] = fact_of(results[index], facts[id].name);
+    }
+  }
+}
+
 void evaluate_unlabelled(const Node& node, Facts& facts) {
+  const bool known = inputs_are_known(node, facts);
+  // Most nodes are not known, and are spared the cast.
+  if (const auto* eager = known ? operator_as<EagerOperator>(node) : nullptr) {
+    compute_eagerly(node, *eager, facts);
+    return;
+  }
   const ArgumentList inputs(facts, node.inputs);
   std::vector<TensorType> types = node.op->infer(inputs);
-  if (types.size() < node.outputs.size()) {
-    fail<InvalidModel>("it lists {} outputs but has {}", node.outputs.size(), types.size());
-  }
+  check_output_count(node, types.size());
   if (!node.epilogue.empty()) {
     apply_epilogue(node, facts, types[0].shape);
   }
-  const bool known = inputs_are_known(node, facts);
   bool has_elements = false;
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] != kNoValue) {
@@ -75,43 +95,48 @@ void Load::run(const Arguments& /*inputs*/, const Arguments& /*outputs*/) const 
   throw Error("internal error: the reference runs no fused node");
 }
 
+Fact fact_of(const Tensor& tensor, std::string_view name) {
+  return {tensor.dtype(), tensor.shape(), tensor, name};
+}
+
 Facts constant_facts(const Graph& graph) {
   Facts facts;
   facts.reserve(graph.values.size());
   for (const Value& value : graph.values) {
-    facts.push_back(
-        {value.constant.dtype(), value.constant.shape(), value.constant, value.info.name});
+    facts.push_back(fact_of(value.constant, value.info.name));
   }
   return facts;
 }
 
-bool can_evaluate(const Node& node, const Facts& facts) {
-  for (size_t index = 0; index < node.inputs.size(); ++index) {
-    const ValueId id = node.inputs[index];
-    if (id != kNoValue &&
-        (facts[id].dtype == DType::undefined ||
-         (node.op->need(index) == Need::elements_for_shape && !facts[id].value))) {
-      return false;
-    }
-  }
-  return true;
-}
-
 void evaluate(const Node& node, Facts& facts) {
   try {
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue && is_container(facts[id].dtype)) {
+        if (const auto* op = operator_as<ContainerOperator>(node)) {
+          compute_eagerly(node, *op, facts);
+          return;
+        }
+        expect_tensor(facts[id]);
+      }
+    }
     evaluate_unlabelled(node, facts);
   } catch (const Error&) {
     rethrow_with_context(node.label());
   }
 }
 
-Facts evaluate(const Graph& graph, std::span<const Fact> inputs) {
+Facts initial_facts(const Graph& graph, std::span<const Fact> inputs) {
   Facts facts = constant_facts(graph);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ValueId id = graph.inputs[index];
     facts[id] = inputs[index];
     facts[id].name = graph.name(id);
   }
+  return facts;
+}
+
+Facts evaluate(const Graph& graph, std::span<const Fact> inputs) {
+  Facts facts = initial_facts(graph, inputs);
   for (const Node& node : graph.nodes) {
     evaluate(node, facts);
   }

@@ -31,11 +31,13 @@ class Load final : public Operator {
   void run(const Arguments& inputs, const Arguments& outputs) const override;
 };
 
+Fact fact_of(const Tensor& tensor, std::string_view name = {});
+
 /// The facts of the graph's constants alone.
 Facts constant_facts(const Graph& graph);
 
-/// Whether the facts so far hold all that the node's shape rule reads.
-bool can_evaluate(const Node& node, const Facts& facts);
+/// The same with one for each input of the graph.
+Facts initial_facts(const Graph& graph, std::span<const Fact> inputs);
 
 /// Adds the facts of one node's outputs, with their elements if those that it reads are known.
 void evaluate(const Node& node, Facts& facts);

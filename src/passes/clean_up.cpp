@@ -1,8 +1,10 @@
 #include "passes/clean_up.h"
 
 #include "base/error.h"
+#include "ops/control.h"
 #include "ops/random.h"
 #include "ops/registry.h"
+#include "passes/dissolve_sequences.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 
@@ -17,6 +19,45 @@ void fold(Graph& graph, std::string_view spared) {
   }
 }
 
+void simplify(Graph& graph, bool fuse) {
+  if (fuse) {
+    fold(graph, "DequantizeLinear");
+    apply_pass("dissolve_sequences", graph, &dissolve_sequences);
+    bind_operators(graph);
+    apply_pass("join_quantized", graph, &join_quantized);
+    apply_pass("remove_dead_code", graph, &remove_dead_code);
+  }
+  fold(graph, {});
+  apply_pass("view_single_gathers", graph, &view_single_gathers);
+  if (fuse) {
+    apply_pass("fold_scales", graph, &fold_scales);
+  }
+}
+
+/// What the body captures may have become constant, and can then be packed once.
+void clean_up_body(Node& node, const Graph& outer, const CleanUp& options) {
+  const Repetition& op = *operator_as<Repetition>(node);
+  Graph body = *op.body;
+  int64_t captures = op.captures;
+  const int64_t first = std::ssize(node.inputs) - captures;
+  for (int64_t index = std::ssize(node.inputs) - 1; index >= first; --index) {
+    if (const Tensor constant = outer.constant(node.inputs[index])) {
+      body.values[body.inputs[index]].constant = constant;
+      body.inputs.erase(body.inputs.begin() + index);
+      node.inputs.erase(node.inputs.begin() + index);
+      --captures;
+    }
+  }
+  try {
+    clean_up(body, options);
+  } catch (const Error&) {
+    rethrow_with_context(node.label());
+  }
+  node.attributes.set("body", std::make_shared<const Graph>(std::move(body)));
+  node.attributes.set("captures", captures);
+  node.op = nullptr;
+}
+
 }  // namespace
 
 void clean_up(Graph& graph, const CleanUp& options) {
@@ -26,19 +67,15 @@ void clean_up(Graph& graph, const CleanUp& options) {
   if (options.seed) {
     seed_random_operators(graph, *options.seed);
   }
-  if (!options.fold) {
-    return;
+  if (options.fold) {
+    simplify(graph, options.fuse);
   }
-  if (options.fuse) {
-    fold(graph, "DequantizeLinear");
-    apply_pass("join_quantized", graph, &join_quantized);
-    apply_pass("remove_dead_code", graph, &remove_dead_code);
+  for (Node& node : graph.nodes) {
+    if (operator_as<Repetition>(node) != nullptr) {
+      clean_up_body(node, graph, options);
+    }
   }
-  fold(graph, {});
-  apply_pass("view_single_gathers", graph, &view_single_gathers);
-  if (options.fuse) {
-    apply_pass("fold_scales", graph, &fold_scales);
-  }
+  bind_operators(graph);
   apply_pass("remove_dead_code", graph, &remove_dead_code);
 }
 

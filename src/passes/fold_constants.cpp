@@ -1,25 +1,75 @@
 #include <algorithm>
 
+#include "base/error.h"
+#include "ops/control.h"
 #include "ops/registry.h"
-#include "ops/view.h"
+#include "ops/sequence.h"
 #include "passes/passes.h"
 
 namespace lamina {
+namespace {
+
+/// Drops the conditions that are constant. False if one of them fails.
+bool settle_conditions(Node& node, const Graph& graph) {
+  bool live = true;
+  std::erase_if(node.conditions, [&](const Condition& condition) {
+    const Tensor& value = graph.values[condition.value].constant;
+    live = live && (!value || is_true(value, graph.name(condition.value)) == condition.holds);
+    return static_cast<bool>(value);
+  });
+  return live;
+}
+
+/// The value that the node passes on unchanged, or `kNoValue`.
+ValueId passed_value(Node& node, const Graph& graph) {
+  if (operator_as<Merge>(node) != nullptr && graph.constant(node.inputs[0])) {
+    const bool holds = is_true(graph.constant(node.inputs[0]), graph.name(node.inputs[0]));
+    node.inputs[1] = node.inputs[2] = node.inputs[holds ? 1 : 2];
+    return node.inputs[1];
+  }
+  return operator_as<Identity>(node) != nullptr ? node.inputs[0] : kNoValue;
+}
+
+bool is_foldable(const Node& node, const Graph& graph) {
+  return !node.op->is_random() && operator_as<ControlFlow>(node) == nullptr &&
+         operator_as<ContainerOperator>(node) == nullptr &&
+         std::ranges::all_of(node.inputs,
+                             [&](ValueId id) { return id == kNoValue || graph.constant(id); });
+}
+
+bool try_to_evaluate(const Node& node, Facts& facts) {
+  try {
+    evaluate(node, facts);
+  } catch (const Error&) {
+    // A fault in a branch matters only to the runs that take it.
+    if (node.conditions.empty()) {
+      throw;
+    }
+    return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 void fold_constants(Graph& graph, std::string_view spared) {
   Facts facts = constant_facts(graph);
-  const auto is_constant = [&](ValueId id) { return static_cast<bool>(facts[id].value); };
   for (Node& node : graph.nodes) {
-    if (node.type == spared || node.op->is_random() ||
-        !std::ranges::all_of(node.reads(), is_constant)) {
+    if (!settle_conditions(node, graph)) {
+      for (const ValueId id : node.writes()) {
+        if (std::ranges::count(graph.outputs, id) > 0) {
+          fail<InvalidModel>("the output \"{}\" lies in a branch that is never taken",
+                             graph.name(id));
+        }
+      }
+      node.op = nullptr;
       continue;
     }
-    if (operator_as<Identity>(node) != nullptr && node.outputs.size() == 1) {
+    if (const Tensor passed = graph.constant(passed_value(node, graph))) {
       // Exporters tie weights this way. Sharing the elements lets them share a packing too.
-      const Tensor& value = facts[node.inputs[0]].value;
-      facts[node.outputs[0]] = {value.dtype(), value.shape(), value, graph.name(node.outputs[0])};
-    } else {
-      evaluate(node, facts);
+      facts[node.outputs[0]] = fact_of(passed, graph.name(node.outputs[0]));
+    } else if (node.type == spared || !is_foldable(node, graph) || !try_to_evaluate(node, facts)) {
+      continue;
     }
     for (const ValueId id : node.writes()) {
       graph.values[id].constant = facts[id].value;

@@ -47,16 +47,16 @@ struct Fence {
 };
 #endif
 
-void check_stop(const RunControl& control) {
-  if (control.cancelled != nullptr && control.cancelled->load(std::memory_order_relaxed)) {
+}  // namespace
+
+void RunControl::check() const {
+  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
     throw Cancelled("the run was cancelled");
   }
-  if (control.deadline && std::chrono::steady_clock::now() >= *control.deadline) {
+  if (deadline && std::chrono::steady_clock::now() >= *deadline) {
     throw Cancelled("the run took longer than its timeout");
   }
 }
-
-}  // namespace
 
 void Context::reserve(const Plan& plan) {
   if (memory_ == nullptr || capacity_ < plan.working_bytes()) {
@@ -83,7 +83,7 @@ void Context::execute(const Plan& plan, std::span<const void* const> inputs,
   const Frame frame{buffers_, arena + plan.arena_bytes, plan.scratch_bytes, team};
   const Fence fence(arena, plan.working_bytes());
   for (const Step& step : plan.steps) {
-    check_stop(control);
+    control.check();
     fence.open_for(plan, step, frame);
     if (control.observer != nullptr) {
       control.observer->before(step);

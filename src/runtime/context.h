@@ -13,11 +13,16 @@ namespace lamina {
 class StepObserver {
  public:
   virtual ~StepObserver() = default;
+  /// The steps that follow are this plan's. A loop enters one many times.
+  virtual void enter(const std::shared_ptr<const Plan>& plan) = 0;
   virtual void before(const Step& step) = 0;
   virtual void after(const Step& step) = 0;
 };
 
 struct RunControl {
+  /// Throws `Cancelled` if the run is to stop.
+  void check() const;
+
   std::optional<std::chrono::steady_clock::time_point> deadline;
   const std::atomic<bool>* cancelled = nullptr;
   StepObserver* observer = nullptr;

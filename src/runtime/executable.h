@@ -1,10 +1,11 @@
 // A graph that is ready to run on inputs of any size.
 #pragma once
 
-#include <deque>
+#include <memory>
 #include <mutex>
 
 #include "runtime/context.h"
+#include "runtime/interlude.h"
 #include "runtime/planner.h"
 
 namespace lamina {
@@ -22,27 +23,48 @@ class Executable {
   /// The outputs own their memory.
   std::vector<Tensor> run(std::span<const Tensor> inputs, const RunControl& control = {}) const;
 
-  /// The plans that a run on these inputs goes through. Runs as much as it takes to know them.
+  /// The same, but an output may share the memory of an input or a constant.
+  std::vector<Tensor> run_sharing(std::span<const Tensor> inputs, const RunControl& control) const;
+
+  /// The plans that a run on these inputs goes through, those of a loop once. Runs as much as it
+  /// takes to know them.
   std::vector<std::shared_ptr<const Plan>> plans(std::span<const Tensor> inputs) const;
 
   /// The one plan for inputs of these types, or null if a shape depends on data.
   std::shared_ptr<const Plan> fixed_plan(std::span<const TensorType> inputs) const;
 
- private:
-  /// Given the plan and the inputs of each segment in turn, gives its outputs.
-  using SegmentRunner =
-      FunctionRef<std::vector<Tensor>(const std::shared_ptr<const Plan>&, std::span<const Tensor>)>;
+  /// Plans and packs the first segment, if inputs of these types say all that it needs.
+  std::shared_ptr<const Plan> first_plan(std::span<const TensorType> inputs) const;
 
-  std::vector<Tensor> walk(std::span<const Tensor> inputs, SegmentRunner run_segment) const;
-  std::vector<Tensor> execute(const Plan& plan, std::span<const Tensor> inputs,
+ private:
+  /// A segment, and where its values lie in a run's table of tensors.
+  struct Stage {
+    std::unique_ptr<Planner> planner;
+    std::unique_ptr<Interlude> interlude;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    /// Those that nothing later needs.
+    std::vector<int> spent;
+  };
+
+  std::vector<Tensor> execute(Planner& planner, std::span<const Tensor> inputs,
                               const RunControl& control) const;
 
   const Target target_;
-  const std::size_t value_count_;
-  mutable std::deque<Planner> planners_;
+  std::vector<Stage> stages_;
+  /// Whether one plan takes the graph's inputs and gives its outputs.
+  bool is_one_plan_ = false;
+  /// The table as a run starts: the graph's inputs go first, and constant outputs are in place.
+  std::vector<Tensor> table_;
+  std::vector<int> outputs_;
+  /// For each output, whether a plan computes it into memory of its own.
+  std::vector<bool> fresh_;
 
   mutable std::mutex mutex_;
   mutable std::vector<Context> idle_contexts_;
 };
+
+/// Whether two plans do the same steps, at whatever sizes.
+bool are_alike(const Plan& a, const Plan& b);
 
 }  // namespace lamina

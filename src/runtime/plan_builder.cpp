@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/os.h"
+#include "ops/sequence.h"
 #include "runtime/arena.h"
 
 namespace lamina {
@@ -15,8 +16,10 @@ PlanBuilder::PlanBuilder(std::shared_ptr<const Graph> graph, const Facts& facts,
   plan_.threads = threads;
   for (int64_t index = 0; index < std::ssize(plan_.graph->inputs); ++index) {
     const ValueId id = plan_.graph->inputs[index];
-    const Address address = add_buffer({Buffer::Role::input, bytes_of(id), index});
-    place(id, {address, dense_strides(fact(id).shape)});
+    if (!is_container(fact(id).dtype)) {
+      const Address address = add_buffer({Buffer::Role::input, bytes_of(id), index});
+      place(id, {address, dense_strides(fact(id).shape)});
+    }
   }
 }
 
@@ -97,7 +100,7 @@ Plan PlanBuilder::finish() && {
     const ValueId id = graph().outputs[index];
     const Fact& output = fact(id);
     plan_.outputs.push_back({output.dtype, output.shape});
-    if (output.size() == 0) {
+    if (output.size() == 0 || is_container(output.dtype)) {
       continue;
     }
     // A value that fills a temporary buffer in row-major order is computed in the caller's instead.

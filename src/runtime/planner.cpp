@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 
@@ -11,6 +12,9 @@ std::string Planner::key_of(std::span<const Tensor> inputs) const {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
     key += static_cast<char>(input.dtype());
+    if (is_container(input.dtype())) {
+      continue;  // A plan only hands it on.
+    }
     key += static_cast<char>(input.shape().size());
     key.append(reinterpret_cast<const char*>(input.shape().data()),
                input.shape().size() * sizeof(int64_t));
@@ -48,13 +52,17 @@ Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
   Facts given;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
-    // The plan may keep the elements, and the caller's may change.
-    given.push_back({input.dtype(), input.shape(),
-                     segment_.deciding[index] ? TensorView(input).copy() : Tensor()});
+    Fact& fact = given.emplace_back(Fact{input.dtype()});
+    if (!is_container(input.dtype())) {
+      fact.shape = input.shape();
+      // The plan may keep the elements, and the caller's may change.
+      fact.value = segment_.deciding[index] ? TensorView(input).copy() : Tensor();
+    }
   }
-  for (const Program& program : programs_) {
-    if (const std::optional<Facts> facts = program.fit(given, target_)) {
-      return program.plan(*facts, target_);
+  for (auto program = programs_.begin(); program != programs_.end(); ++program) {
+    if (const std::optional<Facts> facts = program->fit(given, target_)) {
+      programs_.splice(programs_.begin(), programs_, program);
+      return program->plan(*facts, target_);
     }
   }
   const Program& program = programs_.emplace_front(segment_.graph, given, target_);

@@ -6,6 +6,8 @@
 #include <map>
 
 #include "base/error.h"
+#include "ops/control.h"
+#include "runtime/branches.h"
 #include "runtime/plan_builder.h"
 
 namespace lamina {
@@ -64,8 +66,15 @@ Program::Form::Form(const Fact& fact) : dtype(fact.dtype), rank(fact.rank()) {
 }
 
 Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target) {
+  conditions_ = take_branches(graph, inputs);
+  // As outputs for the while, the conditions survive the passes.
+  const size_t output_count = graph.outputs.size();
+  for (const Condition& condition : conditions_) {
+    graph.outputs.push_back(condition.value);
+  }
   Facts facts = evaluate(graph, inputs);
   rewrite(graph, inputs, target, facts);
+  graph.outputs.resize(output_count);
   std::vector<const Node*> lacking;
   bool runnable = true;
   for (const Node& node : graph.nodes) {
@@ -91,17 +100,30 @@ Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target
 }
 
 std::optional<Facts> Program::fit(std::span<const Fact> inputs, const Target& target) const {
-  Facts facts;
+  Facts facts = initial_facts(*graph_, inputs);
+  const auto keeps_form = [&](ValueId id) {
+    if (id == kNoValue) {
+      return true;
+    }
+    const Fact& fact = facts[id];
+    const auto is_broken = [&](const Condition& condition) {
+      return condition.value == id && is_true(fact.value, fact.name) != condition.holds;
+    };
+    return forms_[id] == Form(fact) && std::ranges::none_of(conditions_, is_broken);
+  };
   try {
-    facts = evaluate(*graph_, inputs);
+    if (!std::ranges::all_of(graph_->inputs, keeps_form)) {
+      return std::nullopt;
+    }
+    for (const Node& node : graph_->nodes) {
+      evaluate(node, facts);
+      if (!std::ranges::all_of(node.outputs, keeps_form)) {
+        return std::nullopt;
+      }
+    }
   } catch (const Error&) {
     // If the inputs are at fault, the file's own nodes will say so, and better.
     return std::nullopt;
-  }
-  for (size_t id = 0; id < facts.size(); ++id) {
-    if (forms_[id] != Form(facts[id])) {
-      return std::nullopt;
-    }
   }
   for (size_t index = 0; index < backends_.size(); ++index) {
     const Node& node = graph_->nodes[index];

@@ -26,7 +26,8 @@ class Program {
   Program(Graph graph, std::span<const Fact> inputs, const Target& target);
 
   /// The facts for other inputs, or nothing if a guard fails and they need another program: a value
-  /// has another form, an operand no longer broadcasts, or a node would go to another backend.
+  /// has another form, an If goes the other way, an operand no longer broadcasts, or a node would
+  /// go to another backend.
   std::optional<Facts> fit(std::span<const Fact> inputs, const Target& target) const;
 
   /// Picks kernels and layouts for facts that `fit` gave.
@@ -47,6 +48,8 @@ class Program {
   };
 
   std::shared_ptr<const Graph> graph_;
+  /// The branches that it has taken.
+  std::vector<Condition> conditions_;
   /// For each value.
   std::vector<Form> forms_;
   /// For each node; null where a run has nothing to do.

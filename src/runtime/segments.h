@@ -1,4 +1,4 @@
-// Cuts a graph where planning must stop because a shape depends on data.
+// Cuts a graph where planning must stop because a shape or a branch depends on data.
 #pragma once
 
 #include <vector>
@@ -7,19 +7,21 @@
 
 namespace lamina {
 
-/// A run of nodes whose shapes all follow from its inputs.
+/// Nodes whose shapes all follow from their inputs, or else one node that no plan can hold.
 struct Segment {
   /// Holds only the values that the nodes touch.
   Graph graph;
   /// Its inputs and outputs, as values of the whole graph.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
-  /// For each input, whether a shape depends on its elements, which a plan is then made for.
+  /// For each input, whether a shape or a branch depends on its elements, which a plan is then made
+  /// for.
   std::vector<bool> deciding;
+  bool is_planned = true;
 };
 
-/// Most graphs are one segment. The last one gives all of the graph's outputs, in order; the first
-/// takes all of its inputs, in order.
+/// Each node goes into the earliest segment that can have it, so there are as few as can be. Most
+/// graphs are one planned segment, which then has the graph's own inputs and outputs.
 std::vector<Segment> split_into_segments(const Graph& graph);
 
 }  // namespace lamina
