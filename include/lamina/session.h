@@ -77,7 +77,7 @@ class Runner {
   Runner& operator=(Runner&&) noexcept;
   ~Runner();
 
-  /// The real shapes. An output whose shape depends on data has no size on any axis.
+  /// The real shapes. An axis that depends on data has no size.
   const std::vector<ValueInfo>& outputs() const;
 
   /// Writes each output into the buffer of its name in `out`, or else into the runner's own

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,22 @@ from ._errors import InvalidInput, Unsupported
 Array = NDArray[Any]
 DType = np.dtype[Any]
 # A name, ONNX's code for the element type, and an aligned array in this machine's byte order.
-Tagged = tuple[str, int, Array]
+# A sequence has a list of these in place of the array, and an empty optional has None.
+Tagged = tuple[str, int, Any]
 
+
+@dataclass(frozen=True)
+class Container:
+    """The type of an input that is a sequence, or may be empty."""
+
+    dtype: DType | None
+    sequence: bool
+
+
+Form = DType | Container | None
+
+_NOTHING = 0
+_SEQUENCE = -1
 _BFLOAT16 = 16
 _DTYPES: dict[int, DType] = {
     1: np.dtype("float32"),
@@ -43,15 +58,28 @@ def dtype_of(code: int) -> DType:
     return dtype
 
 
-def tag_feeds(feeds: Mapping[str, Any], dtypes: Mapping[str, DType | None]) -> list[Tagged]:
-    """Copies only what the engine cannot read in place. `dtypes` has the model's inputs."""
-    tagged = []
-    for name, value in items_of(feeds, "feeds"):
-        array = value if type(value) is np.ndarray else _to_array(name, value, dtypes.get(name))
-        if not (array.flags.aligned and array.dtype.isnative):
-            array = array.astype(array.dtype.newbyteorder("="))
-        tagged.append((name, _code_of(name, array), array))
-    return tagged
+def form_of(dtype: DType | None, sequence: bool, optional: bool) -> Form:
+    return Container(dtype, sequence) if sequence or optional else dtype
+
+
+def tag_feeds(feeds: Mapping[str, Any], forms: Mapping[str, Form]) -> list[Tagged]:
+    """Copies only what the engine cannot read in place. `forms` has the model's inputs."""
+    return [_tag(name, value, forms.get(name)) for name, value in items_of(feeds, "feeds")]
+
+
+def _tag(name: str, value: Any, form: Form) -> Tagged:
+    if isinstance(form, Container):
+        if value is None:
+            return name, _NOTHING, None
+        if not form.sequence:
+            return _tag(name, value, form.dtype)
+        if not isinstance(value, list | tuple):
+            raise InvalidInput(f'the input "{name}" is a sequence: pass a list of arrays')
+        return name, _SEQUENCE, [_tag(name, item, form.dtype) for item in value]
+    array = value if type(value) is np.ndarray else _to_array(name, value, form)
+    if not (array.flags.aligned and array.dtype.isnative):
+        array = array.astype(array.dtype.newbyteorder("="))
+    return name, _code_of(name, array), array
 
 
 def tag_buffer(name: str, value: Any) -> Tagged:

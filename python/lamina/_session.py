@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, DType, dtype_of, items_of, tag_buffer, tag_feeds
+from ._arrays import Array, DType, Form, dtype_of, form_of, items_of, tag_buffer, tag_feeds
 from ._errors import InvalidInput, InvalidModel
 from ._options import to_integer, to_names, to_seconds, to_seed, to_switch, to_word
 
@@ -88,7 +88,7 @@ class Session:
             self._native = _native.Session.from_path(_encode_path(model), options)
         else:
             self._native = _native.Session.from_bytes(_view_bytes(model), options)
-        self._dtypes = {value.name: value.dtype for value in self.inputs}
+        self._dtypes = {v.name: form_of(v.dtype, v.sequence, v.optional) for v in self.inputs}
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -136,7 +136,7 @@ class Runner:
     It serves one thread at a time.
     """
 
-    def __init__(self, native: _native.Runner, dtypes: Mapping[str, DType | None]) -> None:
+    def __init__(self, native: _native.Runner, dtypes: Mapping[str, Form]) -> None:
         self._native = native
         self._dtypes = dtypes
         self._sized: list[tuple[str, int, DType, Any]] = [
@@ -150,7 +150,7 @@ class Runner:
 
     @property
     def outputs(self) -> list[ValueInfo]:
-        """The real shapes. An output whose shape depends on data has None for every axis."""
+        """The real shapes. An axis whose size depends on data is None."""
         return _describe(self._native.outputs())
 
     def run(

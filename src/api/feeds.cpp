@@ -124,11 +124,12 @@ void check_address(const TensorView& view, std::string_view name) {
 
 const TensorView& find_feed(const Feeds& feeds, const ValueInfo& input) {
   const TensorView* feed = feeds.find(input.name);
-  if (input.optional && (feed == nullptr || feed->dtype() == DType::undefined)) {
+  const bool is_absent = feed == nullptr || feed->dtype() == DType::undefined;
+  if (is_absent && input.optional) {
     static const TensorView nothing;
     return nothing;
   }
-  if (feed == nullptr) {
+  if (is_absent) {
     fail<InvalidInput>("the input \"{}\" is missing; it takes {}{} {}", input.name,
                        input.sequence ? "a sequence of " : "", name_of(input.dtype),
                        declared_shape(input));
