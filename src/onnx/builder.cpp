@@ -87,6 +87,7 @@ class Builder {
   void declare_interface(const ValueInfoProto& proto, ValueId id);
   bool is_constant(ValueId id) const { return draft_.graph.constant(id) || refusals_.contains(id); }
   void refuse_if_used() const;
+  void drop_unused_odd_inputs();
 
   void add_node(const NodeProto& proto, Scope& scope);
   void append(Node node, std::int64_t opset);
@@ -196,6 +197,17 @@ void Builder::refuse_if_used() const {
       fail<Unsupported>("the value \"{}\": {}", draft_.graph.name(id), reason);
     }
   }
+}
+
+/// Those that are no plain tensor. The caller is spared making one.
+void Builder::drop_unused_odd_inputs() {
+  Graph& graph = draft_.graph;
+  const Uses uses(graph);
+  std::erase_if(graph.inputs, [&](ValueId id) {
+    const ValueInfo& info = graph.values[id].info;
+    return (refusals_.contains(id) || info.sequence || info.optional) && !uses.is_output(id) &&
+           uses.readers(id).empty();
+  });
 }
 
 Attribute Builder::build_body(const AttributeProto& proto, Node& node, Scope& scope) {
@@ -417,7 +429,7 @@ Graph Builder::build(const GraphProto& proto, Scope scope) {
   }
   refuse_if_used();
   if (!outer_) {
-    std::erase_if(graph.inputs, [&](ValueId id) { return refusals_.contains(id); });
+    drop_unused_odd_inputs();
   }
   upgrade(draft_);
   sort_nodes(graph);

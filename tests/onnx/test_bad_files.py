@@ -167,14 +167,15 @@ def test_the_newest_opset_is_that_of_the_onnx_package(make_model):
 
 
 FLOAT = helper.make_tensor_type_proto(TensorProto.FLOAT, [1])
+LIST = helper.make_sequence_type_proto(FLOAT)
 
 
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        (helper.make_sequence_type_proto(FLOAT), "a sequence"),
+        (helper.make_sequence_type_proto(LIST), "a sequence of sequences"),
         (helper.make_map_type_proto(TensorProto.INT64, FLOAT), "a map"),
-        (helper.make_optional_type_proto(FLOAT), "an optional"),
+        (helper.make_sequence_type_proto(helper.make_optional_type_proto(FLOAT)), "optionals"),
         (helper.make_tensor_type_proto(TensorProto.STRING, [1]), "string"),
     ],
 )

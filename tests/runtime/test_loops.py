@@ -81,7 +81,7 @@ def test_collected_outputs_must_keep_their_shape(load):
             r = Range(zero, i, one)
         }>
     }""")
-    with pytest.raises(lamina.InvalidInput, match="Loop.*cannot be joined"):
+    with pytest.raises(lamina.InvalidInput, match=r"Loop.*cannot be joined"):
         session.run({"n": 2})
 
 
@@ -102,14 +102,14 @@ def test_a_scan_follows_its_axes_and_directions(load, length):
     b = 1 + np.arange(2 * length, dtype=np.float32).reshape(length, 2)
     got = load(SCAN).run({"start": [1, 2], "a": a, "b": b})
     products = a * b[::-1].T
-    np.testing.assert_array_equal(got["last"], products.sum(1) + [1, 2])
+    np.testing.assert_array_equal(got["last"], products.sum(1) + np.float32([1, 2]))
     want = -(products.cumsum(1) + np.float32([[1], [2]]))[:, ::-1]
     np.testing.assert_array_equal(got["all"], want, strict=True)
 
 
 def test_scanned_inputs_must_be_equally_long(load):
     feeds = {"start": [1, 2], "a": np.ones((2, 3), np.float32), "b": np.ones((4, 2), np.float32)}
-    with pytest.raises(lamina.InvalidInput, match='"b" .* must have 3 steps'):
+    with pytest.raises(lamina.InvalidInput, match=r'"b" .* must have 3 steps'):
         load(SCAN).run(feeds)
 
 

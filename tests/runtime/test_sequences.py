@@ -42,7 +42,7 @@ def test_a_bad_sequence_is_named(load, s, at, message):
 
 
 def test_a_sequence_is_no_tensor(load):
-    with pytest.raises(lamina.InvalidInput, match='Neg.*"s" must be a tensor, not a sequence'):
+    with pytest.raises(lamina.InvalidInput, match=r'Neg.*"s" must be a tensor, not a sequence'):
         load("g (seq(float[?]) s) => (float[?] y) { y = Neg(s) }").run({"s": [[1]]})
 
 
