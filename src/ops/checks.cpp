@@ -41,6 +41,21 @@ std::size_t choice(const Attributes& attributes, std::string_view name,
   return found - options.begin();
 }
 
+std::optional<int64_t> optional_integer(const Attributes& attributes, std::string_view name) {
+  return attributes.has(name) ? std::optional(attributes.get<int64_t>(name)) : std::nullopt;
+}
+
+DType element_type(const Attributes& attributes, std::string_view name, DType otherwise) {
+  if (!attributes.has(name)) {
+    return otherwise;
+  }
+  const int64_t code = within(name, attributes.get<int64_t>(name), 1, 1000);
+  if (size_of(static_cast<DType>(code)) == 0) {
+    fail<Unsupported>("it gives ONNX's element type {}, which Lamina does not have", code);
+  }
+  return static_cast<DType>(code);
+}
+
 void expect_floating(const Fact& fact) {
   if (!is_floating(fact.dtype)) {
     refuse_type(fact, "floating-point numbers");
@@ -95,6 +110,12 @@ void expect_rank(const Fact& fact, int64_t rank) {
 void expect_least_rank(const Fact& fact, int64_t rank) {
   if (fact.rank() < rank) {
     fail<InvalidInput>("{} must have at least rank {}", fact.label(), rank);
+  }
+}
+
+void expect_exact_shape(const Fact& fact, const Shape& shape) {
+  if (fact.shape != shape) {
+    fail<InvalidInput>("{} must have the shape {}", fact.label(), to_string(shape));
   }
 }
 
@@ -169,6 +190,12 @@ int64_t integer_scalar(const Fact& fact) {
   expect_indices(fact);
   expect_one_element(fact);
   return to_integers(fact.value)[0];
+}
+
+double real_scalar(const Fact& fact) {
+  expect_floating(fact);
+  expect_one_element(fact);
+  return to_doubles(fact.value)[0];
 }
 
 std::vector<TensorType> one_output(DType dtype, Shape shape) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -22,6 +23,11 @@ int64_t within(std::string_view name, int64_t value, int64_t least, int64_t most
 std::size_t choice(const Attributes& attributes, std::string_view name,
                    std::initializer_list<std::string_view> options);
 
+std::optional<int64_t> optional_integer(const Attributes& attributes, std::string_view name);
+
+/// An attribute that holds one of ONNX's codes for element types.
+DType element_type(const Attributes& attributes, std::string_view name, DType otherwise);
+
 void expect_floating(const Fact& fact);
 /// Anything but bool.
 void expect_number(const Fact& fact);
@@ -35,6 +41,7 @@ void expect_same_type(const Fact& a, const Fact& b);
 
 void expect_rank(const Fact& fact, int64_t rank);
 void expect_least_rank(const Fact& fact, int64_t rank);
+void expect_exact_shape(const Fact& fact, const Shape& shape);
 void expect_one_element(const Fact& fact);
 void expect_broadcasts_into(const Fact& fact, Sizes shape);
 
@@ -53,6 +60,7 @@ int64_t resolve_index(int64_t index, const Fact& data, int64_t axis);
 /// The elements of an input that lists sizes, axes or the like.
 std::vector<int64_t> integer_list(const Fact& fact);
 int64_t integer_scalar(const Fact& fact);
+double real_scalar(const Fact& fact);
 
 /// The result of a shape rule with one output, checked against the limits of a shape.
 std::vector<TensorType> one_output(DType dtype, Shape shape);

@@ -46,29 +46,41 @@ OperatorPointer factory(const Node& node) {
 }
 
 Family attention_operators();
+Family bit_operators();
 Family cast_operators();
 Family control_operators();
 Family conv_operators();
+Family deform_conv_operators();
 Family einsum_operators();
 Family elementwise_operators();
+Family filter_bank_operators();
+Family filtering_operators();
 Family gather_operators();
 Family generator_operators();
 Family grid_sample_operators();
+Family linear_algebra_operators();
 Family logic_operators();
+Family loss_operators();
 Family math_operators();
 Family matmul_operators();
 Family normalization_operators();
 Family pad_operators();
+Family patch_operators();
 Family pool_operators();
 Family quantized_operators();
+Family random_operators();
 Family ranking_operators();
 Family rearrange_operators();
 Family recurrent_operators();
 Family reduce_operators();
+Family region_operators();
 Family reshape_operators();
 Family resize_operators();
 Family sequence_operators();
 Family softmax_operators();
+Family spectrum_operators();
+Family state_space_operators();
+Family suppression_operators();
 Family triangular_operators();
 Family view_operators();
 

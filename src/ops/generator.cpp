@@ -1,5 +1,7 @@
-// Operators that make a tensor from sizes alone.
+// Operators that make a tensor from sizes or indices alone.
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "ops/checks.h"
 #include "ops/family.h"
@@ -133,11 +135,87 @@ class Range final : public Operator {
   }
 };
 
+/// Ones on a diagonal, in the shape of a matrix.
+class EyeLike final : public Operator {
+ public:
+  explicit EyeLike(const Node& node)
+      : dtype_(element_type(node.attributes, "dtype", DType::undefined)),
+        diagonal_(std::clamp(node.attributes.get<int64_t>("k", 0), -kMaxElements, kMaxElements)) {}
+
+  Need need(std::size_t /*input*/) const override { return Need::shape; }
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    expect_rank(inputs[0], 2);
+    return one_output(dtype_ == DType::undefined ? inputs[0].dtype : dtype_, inputs[0].shape);
+  }
+
+  void run(const Arguments& /*inputs*/, const Arguments& outputs) const override {
+    const Tensor& y = outputs[0].value;
+    const int64_t columns = y.shape()[1];
+    const Tensor one(y.dtype(), {});
+    store(std::array{1.0}, one);
+    fill(y);
+    const int64_t end = std::min(y.shape()[0], columns - diagonal_);
+    for (int64_t row = std::max<int64_t>(-diagonal_, 0); row < end; ++row) {
+      copy_elements(one, 0, y, row * columns + row + diagonal_);
+    }
+  }
+
+ private:
+  DType dtype_;
+  int64_t diagonal_;
+};
+
+/// Inputs: indices, the size of the new axis, the values for off and on. An index outside the axis
+/// leaves all off.
+class OneHot final : public Operator {
+ public:
+  explicit OneHot(const Node& node) : axis_(node.attributes.get<int64_t>("axis", -1)) {}
+
+  Need need(std::size_t input) const override {
+    return input == 1 ? Need::elements_for_shape : Need::elements;
+  }
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    expect_number(inputs[0]);
+    expect_number(inputs[1]);
+    expect_one_element(inputs[1]);
+    expect_exact_shape(inputs[2], {2});
+    Shape shape = inputs[0].shape;
+    shape.insert(shape.begin() + new_axis(inputs[0]), to_integers(inputs[1].value)[0]);
+    return one_output(inputs[2].dtype, std::move(shape));
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const Tensor& y = outputs[0].value;
+    const Lanes lanes(y.shape(), new_axis(inputs[0]));
+    // Every index that is within the axis is exact as a double.
+    const std::vector<double> indices = to_doubles(inputs[0].value);
+    const auto depth = static_cast<double>(lanes.length);
+    fill(y, inputs[2].value);
+    for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+      if (const double index = std::trunc(indices[lane]); index >= -depth && index < depth) {
+        const auto place = static_cast<int64_t>(index < 0 ? index + depth : index);
+        copy_elements(inputs[2].value, 1, y, lanes.at(lane, place));
+      }
+    }
+  }
+
+ private:
+  int64_t new_axis(const Fact& indices) const {
+    return resolve_axes(std::array{axis_}, indices.rank() + 1)[0];
+  }
+
+  int64_t axis_;
+};
+
 }  // namespace
 
 Family generator_operators() {
   return {
       {"ConstantOfShape", 1, 1, 1, factory<ConstantOfShape>},
+      {"EyeLike", 1, 1, 1, factory<EyeLike>},
+      {"OneHot", 3, 3, 1, factory<OneHot>},
       {"Range", 3, 3, 1, factory<Range>},
       {"Shape", 1, 1, 1, factory<ShapeOf>},
       {"Size", 1, 1, 1, factory<SizeOf>},

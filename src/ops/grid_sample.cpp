@@ -1,4 +1,5 @@
-// GridSample: reading an image at positions that a tensor holds.
+// GridSample, which reads an image at positions that a tensor holds, and AffineGrid, which makes
+// such positions.
 #include <cmath>
 
 #include "ops/checks.h"
@@ -24,8 +25,8 @@ class GridSample final : public Operator {
     const Fact& grid = inputs[1];
     expect_floating(grid);
     expect_least_rank(x, 3);
-    if (!is_floating(x.dtype) || x.rank() > 5) {
-      throw Unsupported("Lamina samples floating-point data with one to three spatial axes");
+    if (x.rank() > 5) {
+      fail<Unsupported>("the input has {} spatial axes; Lamina takes one to three", x.rank() - 2);
     }
     if (grid.rank() != x.rank() || grid.shape[0] != x.shape[0] ||
         grid.shape.back() != x.rank() - 2) {
@@ -131,10 +132,65 @@ class GridSample final : public Operator {
   bool align_corners_;
 };
 
+/// Inputs: matrices [N, axes, axes + 1], the shape [N, C, spatial...] of the image to be made.
+class AffineGrid final : public Operator {
+ public:
+  explicit AffineGrid(const Node& node) : align_corners_(flag(node.attributes, "align_corners")) {}
+
+  Need need(std::size_t input) const override { return data_then_parameters(input); }
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    expect_floating(inputs[0]);
+    Shape shape = integer_list(inputs[1]);
+    const int64_t axes = std::ssize(shape) - 2;
+    if (axes != 2 && axes != 3) {
+      fail<InvalidInput>("the image's shape {} must have rank 4 or 5", to_string(shape));
+    }
+    expect_exact_shape(inputs[0], {shape[0], axes, axes + 1});
+    shape.erase(shape.begin() + 1);
+    shape.push_back(axes);
+    return one_output(inputs[0].dtype, std::move(shape));
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const int64_t axes = outputs[0].shape.back();
+    const Sizes points = Sizes(outputs[0].shape).first(1 + axes);
+    const std::vector<double> matrices = to_doubles(inputs[0].value);
+    std::vector<double> y(outputs[0].size());
+    std::vector<int64_t> point(points.size());
+    for (int64_t first = 0; first < std::ssize(y); first += axes, next_index(point, points)) {
+      for (int64_t i = 0; i < axes; ++i) {
+        const double* row = &matrices[(point[0] * axes + i) * (axes + 1)];
+        y[first + i] = row[axes];
+        for (int64_t j = 0; j < axes; ++j) {
+          y[first + i] += row[j] * coordinate_of(point[axes - j], points[axes - j]);
+        }
+      }
+    }
+    store(y, outputs[0].value);
+  }
+
+  double flops(const Arguments& /*inputs*/, const Arguments& outputs) const override {
+    return 2 * static_cast<double>(outputs[0].size() * outputs[0].shape.back());
+  }
+
+ private:
+  /// A single cell lies in the middle, as in PyTorch.
+  double coordinate_of(int64_t index, int64_t size) const {
+    const int64_t span = align_corners_ && size > 1 ? size - 1 : size;
+    return static_cast<double>(2 * index + 1 - size) / static_cast<double>(span);
+  }
+
+  bool align_corners_;
+};
+
 }  // namespace
 
 Family grid_sample_operators() {
-  return {{"GridSample", 2, 2, 1, factory<GridSample>}};
+  return {
+      {"AffineGrid", 2, 2, 1, factory<AffineGrid>},
+      {"GridSample", 2, 2, 1, factory<GridSample>},
+  };
 }
 
 }  // namespace lamina

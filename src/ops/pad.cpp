@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/strided.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -18,6 +19,53 @@ int64_t cropped(int64_t amount) {
 int64_t kept(int64_t size, const PadAmount& amount) {
   return std::max<int64_t>(size - cropped(amount.begin) - cropped(amount.end), 0);
 }
+
+/// Crops or pads with zeros around the middle. An odd cell is at the end either way. Inputs: data,
+/// the new sizes.
+class CenterCropPad final : public Operator {
+ public:
+  explicit CenterCropPad(const Node& node) : axes_(node.attributes.get<Shape>("axes", {})) {}
+
+  Need need(std::size_t input) const override { return data_then_parameters(input); }
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    const Fact& x = inputs[0];
+    const Shape sizes = integer_list(inputs[1]);
+    const std::vector<int64_t> axes = resolve_axes(axes_, x.rank());
+    if (const std::size_t count = (axes.empty() ? x.shape : axes).size(); sizes.size() != count) {
+      fail<InvalidInput>("the sizes {} must have {} values for {}", to_string(sizes), count,
+                         x.label());
+    }
+    Shape shape = x.shape;
+    for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+      shape[axes.empty() ? i : axes[i]] = sizes[i];
+    }
+    return one_output(x.dtype, std::move(shape));
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const Fact& x = inputs[0];
+    const Fact& y = outputs[0];
+    const Strides from = dense_strides(x.shape);
+    const Strides to = dense_strides(y.shape);
+    Shape shared = x.shape;
+    int64_t from_offset = 0;
+    int64_t to_offset = 0;
+    for (std::size_t axis = 0; axis < shared.size(); ++axis) {
+      shared[axis] = std::min(x.shape[axis], y.shape[axis]);
+      from_offset += (x.shape[axis] - shared[axis]) / 2 * from[axis];
+      to_offset += (y.shape[axis] - shared[axis]) / 2 * to[axis];
+    }
+    fill(y.value);
+    if (x.size() > 0) {
+      copy_strided(shared, size_of(x.dtype), address_of(x.value, from_offset), from,
+                   address_of(y.value, to_offset), to);
+    }
+  }
+
+ private:
+  Shape axes_;
+};
 
 }  // namespace
 
@@ -91,7 +139,10 @@ void Pad::run(const Arguments& inputs, const Arguments& outputs) const {
 }
 
 Family pad_operators() {
-  return {{"Pad", 2, 4, 1, factory<Pad>}};
+  return {
+      {"CenterCropPad", 2, 2, 1, factory<CenterCropPad>},
+      {"Pad", 2, 4, 1, factory<Pad>},
+  };
 }
 
 }  // namespace lamina

@@ -1,5 +1,8 @@
 #include "ops/rearrange.h"
 
+#include <algorithm>
+#include <array>
+
 #include "base/strided.h"
 #include "ops/checks.h"
 #include "ops/family.h"
@@ -90,6 +93,104 @@ class Tile final : public CopyOperator {
   }
 };
 
+/// Inputs: data, whose first two axes are time and batch in either order, and how much of each
+/// sequence to reverse.
+class ReverseSequence final : public Operator {
+ public:
+  explicit ReverseSequence(const Node& node)
+      : time_axis_(within("time_axis", node.attributes.get<int64_t>("time_axis", 0), 0, 1)) {
+    if (node.attributes.get<int64_t>("batch_axis", 1) != 1 - time_axis_) {
+      throw InvalidModel("of \"time_axis\" and \"batch_axis\", one must be 0 and the other 1");
+    }
+  }
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    const Fact& x = inputs[0];
+    expect_least_rank(x, 2);
+    expect_indices(inputs[1]);
+    expect_exact_shape(inputs[1], {x.shape[1 - time_axis_]});
+    return one_output(x.dtype, x.shape);
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const Fact& x = inputs[0];
+    const Strides strides = dense_strides(x.shape);
+    const int64_t steps = x.shape[time_axis_];
+    int64_t first = 0;
+    for (const int64_t length : to_integers(inputs[1].value)) {
+      if (length < 0 || length > steps) {
+        fail<InvalidInput>("the length {} is outside axis {} of {}", length, time_axis_, x.label());
+      }
+      for (int64_t t = 0; t < steps; ++t) {
+        const int64_t source = t < length ? length - 1 - t : t;
+        copy_elements(x.value, first + source * strides[time_axis_], outputs[0].value,
+                      first + t * strides[time_axis_], strides[1]);
+      }
+      first += strides[1 - time_axis_];
+    }
+  }
+
+ private:
+  int64_t time_axis_;
+};
+
+/// Writes into a cache of fixed length. Inputs: cache, update, and where along the axis the update
+/// of each sample of the batch begins (optional).
+class TensorScatter final : public Operator {
+ public:
+  explicit TensorScatter(const Node& node)
+      : axis_(node.attributes.get<int64_t>("axis", -2)),
+        circular_(choice(node.attributes, "mode", {"linear", "circular"}) == 1) {}
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    const Fact& cache = inputs[0];
+    const Fact& update = inputs[1];
+    expect_same_type(cache, update);
+    expect_rank(update, cache.rank());
+    const int64_t axis = resolve_axis(axis_, cache);
+    if (axis == 0) {
+      fail<InvalidInput>("axis 0 of {} is its batch, not its sequence", cache.label());
+    }
+    Shape fitting = cache.shape;
+    fitting[axis] = std::min(update.shape[axis], cache.shape[axis]);
+    if (update.shape != fitting) {
+      fail<InvalidInput>("{} may differ from {} only by being shorter along axis {}",
+                         update.label(), cache.label(), axis);
+    }
+    if (inputs.has(2)) {
+      expect_indices(inputs[2]);
+      expect_exact_shape(inputs[2], {cache.shape[0]});
+    }
+    return one_output(cache.dtype, cache.shape);
+  }
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    const Tensor& y = outputs[0].value;
+    const int64_t axis = resolve_axis(axis_, inputs[0]);
+    const Lanes cache(y.shape(), axis);
+    const int64_t length = inputs[1].shape[axis];
+    const std::vector<int64_t> starts =
+        inputs.has(2) ? to_integers(inputs[2].value) : std::vector<int64_t>(y.shape()[0]);
+    copy_elements(inputs[0].value, 0, y, 0, y.size());
+    for (int64_t block = 0; block < cache.outer; ++block) {
+      const int64_t start = starts[block / (cache.outer / y.shape()[0])];
+      if (!circular_ && (start < 0 || start > cache.length - length)) {
+        fail<InvalidInput>("{} steps from index {} are outside axis {} of {}", length, start, axis,
+                           inputs[0].label());
+      }
+      for (int64_t t = 0; t < length; ++t) {
+        const int64_t place = (start % cache.length + cache.length + t) % cache.length;
+        copy_elements(inputs[1].value, (block * length + t) * cache.inner, y,
+                      (block * cache.length + place) * cache.inner, cache.inner);
+      }
+    }
+  }
+
+ private:
+  int64_t axis_;
+  bool circular_;
+};
+
 }  // namespace
 
 Concat::Concat(const Node& node) : axis(node.attributes.get<int64_t>("axis")) {}
@@ -138,7 +239,9 @@ Family rearrange_operators() {
   return {
       {"Concat", 1, kAnyNumber, 1, factory<Concat>},
       {"DepthToSpace", 1, 1, 1, factory<BlockShuffle>},
+      {"ReverseSequence", 2, 2, 1, factory<ReverseSequence>},
       {"SpaceToDepth", 1, 1, 1, factory<BlockShuffle>},
+      {"TensorScatter", 2, 3, 1, factory<TensorScatter>},
       {"Tile", 2, 2, 1, factory<Tile>},
   };
 }

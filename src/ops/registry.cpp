@@ -14,12 +14,24 @@ using Table = std::map<std::string_view, OperatorRow>;
 Table gather_families() {
   Table rows;
   for (const auto family : {
-           attention_operators,     cast_operators,        control_operators,   conv_operators,
-           einsum_operators,        elementwise_operators, gather_operators,    generator_operators,
-           grid_sample_operators,   logic_operators,       math_operators,      matmul_operators,
-           normalization_operators, pad_operators,         pool_operators,      quantized_operators,
-           ranking_operators,       rearrange_operators,   recurrent_operators, reduce_operators,
-           reshape_operators,       resize_operators,      sequence_operators,  softmax_operators,
+           attention_operators,     bit_operators,
+           cast_operators,          control_operators,
+           conv_operators,          deform_conv_operators,
+           einsum_operators,        elementwise_operators,
+           filter_bank_operators,   filtering_operators,
+           gather_operators,        generator_operators,
+           grid_sample_operators,   linear_algebra_operators,
+           logic_operators,         loss_operators,
+           math_operators,          matmul_operators,
+           normalization_operators, pad_operators,
+           patch_operators,         pool_operators,
+           quantized_operators,     random_operators,
+           ranking_operators,       rearrange_operators,
+           recurrent_operators,     reduce_operators,
+           region_operators,        reshape_operators,
+           resize_operators,        sequence_operators,
+           softmax_operators,       spectrum_operators,
+           state_space_operators,   suppression_operators,
            triangular_operators,    view_operators,
        }) {
     for (const OperatorRow& row : family()) {
