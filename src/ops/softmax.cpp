@@ -23,6 +23,30 @@ int64_t first_maximum(const std::vector<double>& x, const Lanes& lanes, int64_t 
   return best;
 }
 
+/// The standard defines Softmax as a function of other operators, in which the exponentials and
+/// their sum have the type of the data. In float16, ONNX's tests can tell.
+void softmax_in_halves(std::vector<double>& x, const Lanes& lanes) {
+  const Tensor cell(DType::float16, {});
+  const auto rounded = [&](double value) {
+    store(std::span(&value, 1), cell);
+    const double half = to_doubles(cell)[0];
+    return std::isinf(half) ? value : half;
+  };
+  for (int64_t lane = 0; lane < lanes.count(); ++lane) {
+    const double largest = x[first_maximum(x, lanes, lane)];
+    double sum = 0;
+    for (int64_t i = 0; i < lanes.length; ++i) {
+      double& value = x[lanes.at(lane, i)];
+      value = rounded(std::exp(value - largest));
+      sum += value;
+    }
+    sum = rounded(sum);
+    for (int64_t i = 0; i < lanes.length; ++i) {
+      x[lanes.at(lane, i)] /= sum;
+    }
+  }
+}
+
 /// One at the first maximum, and zero elsewhere.
 class Hardmax final : public Operator {
  public:
@@ -152,6 +176,11 @@ std::vector<TensorType> Softmax::infer(const Arguments& inputs) const {
 void Softmax::run(const Arguments& inputs, const Arguments& outputs) const {
   const Lanes lanes = lanes_of(*this, inputs[0]);
   std::vector<double> x = to_doubles(inputs[0].value);
+  if (inputs[0].dtype == DType::float16 && !logarithm) {
+    softmax_in_halves(x, lanes);
+    store(x, outputs[0].value);
+    return;
+  }
   for (int64_t lane = 0; lane < lanes.count(); ++lane) {
     const int64_t best = first_maximum(x, lanes, lane);
     const double largest = x[best];
