@@ -56,6 +56,12 @@ int64_t divisor(const Geometry& geometry, const Cell& output, bool with_padding)
   return std::max<int64_t>(count, 1);
 }
 
+/// Whether a dilated window has a tap beyond the input and its padding.
+bool is_dilated_overhang(const WindowAxis& axis) {
+  return axis.dilation > 1 &&
+         axis.position(axis.output - 1, axis.kernel - 1) >= axis.input + axis.pad_end;
+}
+
 /// Undoes MaxPool. Inputs: data, indices, the output's shape (optional), which the indices address.
 class MaxUnpool final : public Operator {
  public:
@@ -123,7 +129,14 @@ std::vector<TensorType> Pool::infer(const Arguments& inputs) const {
     expect_floating(x);
   }
   expect_least_rank(x, 3);
-  auto types = one_output(x.dtype, geometry(inputs).output_shape(x.shape[0], x.shape[1], x.rank()));
+  const Geometry sizes = geometry(inputs);
+  if (count_include_pad && window.pads.empty() &&
+      std::ranges::any_of(sizes.axes, is_dilated_overhang)) {
+    throw Unsupported(
+        "ceil_mode takes a dilated window beyond the input, and ONNX's reference and ONNX Runtime "
+        "disagree on whether count_include_pad counts that part; give the node explicit pads");
+  }
+  auto types = one_output(x.dtype, sizes.output_shape(x.shape[0], x.shape[1], x.rank()));
   types.push_back({DType::int64, types[0].shape});
   return types;
 }
