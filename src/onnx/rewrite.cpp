@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/elements.h"
 #include "base/error.h"
@@ -9,11 +10,6 @@
 
 namespace lamina::onnx {
 namespace {
-
-bool names_a_type(std::string_view attribute) {
-  return attribute == "to" || attribute == "dtype" || attribute == "output_dtype" ||
-         attribute == "output_datatype";
-}
 
 bool is_other_float(DType dtype) {
   return is_floating(dtype) && dtype != DType::float32;
@@ -59,6 +55,11 @@ void drop_trailing_absent(std::vector<ValueId>& values) {
 
 }  // namespace
 
+bool names_a_type(std::string_view attribute) {
+  return attribute == "to" || attribute == "dtype" || attribute == "output_dtype" ||
+         attribute == "output_datatype";
+}
+
 Rewrite::Rewrite(Draft& draft)
     : draft_(draft), uses_(draft.graph), only_float32_(has_only_float32(draft.graph, uses_)) {}
 
@@ -68,10 +69,17 @@ void Rewrite::start(Node current) {
 }
 
 void Rewrite::finish() {
-  drop_trailing_absent(node.inputs);
-  draft_.graph.nodes.push_back(std::move(node));
-  std::ranges::move(following_, std::back_inserter(draft_.graph.nodes));
-  following_.clear();
+  std::vector<Node>& nodes = draft_.graph.nodes;
+  std::ranges::move(std::exchange(preceding_, {}), std::back_inserter(nodes));
+  if (!std::exchange(is_replaced_, false)) {
+    drop_trailing_absent(node.inputs);
+    nodes.push_back(std::move(node));
+  }
+  std::ranges::move(std::exchange(following_, {}), std::back_inserter(nodes));
+}
+
+Node Rewrite::sibling(const std::string& name, const std::string& type) const {
+  return {.name = name, .type = type, .origins = node.origins, .conditions = node.conditions};
 }
 
 ValueId Rewrite::input(std::size_t index) const {
@@ -91,11 +99,10 @@ ValueId Rewrite::constant(const std::string& role, Tensor tensor) {
 }
 
 ValueId Rewrite::integers(const std::string& role, const std::vector<std::int64_t>& list) {
-  return constant(role, make_tensor({std::ssize(list)}, list));
+  return constant(role, to_list(list));
 }
 
-ValueId Rewrite::scalar_like_data(const std::string& role, float value) {
-  const ValueId data = input(0);
+ValueId Rewrite::scalar_like(ValueId data, const std::string& role, float value) {
   // Converters of precision leave stale declarations behind, so only an input's is trusted.
   const DType declared = graph().values[data].info.dtype;
   const bool is_known = is_floating(declared) && std::ranges::count(graph().inputs, data) > 0;
@@ -105,17 +112,35 @@ ValueId Rewrite::scalar_like_data(const std::string& role, float value) {
   return is_known || only_float32_ ? id : before("CastLike", {id, data});
 }
 
+ValueId Rewrite::from_shapes(const std::string& role, std::vector<ValueId> inputs,
+                             ShapeFunction function) {
+  const ValueId result = before(role, std::move(inputs));
+  preceding_.back().type = "ai.lamina.FromShapes";
+  preceding_.back().op = make_from_shapes(std::move(function));
+  return result;
+}
+
+ValueId Rewrite::permute(ValueId data, ValueId order) {
+  const ValueId result = before("ai.lamina.Permute", {data, order});
+  preceding_.back().op = make_permute();
+  return result;
+}
+
 ValueId Rewrite::before(const std::string& type, std::vector<ValueId> inputs,
                         Attributes attributes) {
-  const ValueId result = draft_.add_value(node.name + "/" + type);
-  draft_.graph.nodes.push_back({.name = graph().name(result),
-                                .type = type,
-                                .attributes = std::move(attributes),
-                                .inputs = std::move(inputs),
-                                .outputs = {result},
-                                .origins = node.origins,
-                                .conditions = node.conditions});
-  return result;
+  return before(1, type, std::move(inputs), std::move(attributes))[0];
+}
+
+std::vector<ValueId> Rewrite::before(std::size_t outputs, const std::string& type,
+                                     std::vector<ValueId> inputs, Attributes attributes) {
+  std::vector<ValueId> results(outputs);
+  std::ranges::generate(results, [&] { return draft_.add_value(node.name + "/" + type); });
+  Node& added = preceding_.emplace_back(sibling(graph().name(results[0]), type));
+  added.attributes = std::move(attributes);
+  added.inputs = std::move(inputs);
+  added.outputs = results;
+  drop_trailing_absent(added.inputs);
+  return results;
 }
 
 void Rewrite::after(std::size_t output, const std::string& type, ValueId second_input) {
@@ -123,13 +148,30 @@ void Rewrite::after(std::size_t output, const std::string& type, ValueId second_
     fail<InvalidModel>("output {} is missing", output);
   }
   const ValueId between = draft_.add_value(node.name + "/" + node.type);
-  following_.push_back({.name = graph().name(between),
-                        .type = type,
-                        .inputs = {between, second_input},
-                        .outputs = {node.outputs[output]},
-                        .origins = node.origins,
-                        .conditions = node.conditions});
-  node.outputs[output] = between;
+  Node& added = following_.emplace_back(sibling(graph().name(between), type));
+  added.inputs = {between, second_input};
+  added.outputs = {std::exchange(node.outputs[output], between)};
+}
+
+void Rewrite::replace(std::span<const ValueId> results) {
+  for (std::size_t index = 0; index < std::min(results.size(), node.outputs.size()); ++index) {
+    if (results[index] == kNoValue || node.outputs[index] == kNoValue) {
+      continue;
+    }
+    const ValueId output = std::exchange(node.outputs[index], kNoValue);
+    for (Node& added : preceding_) {
+      std::ranges::replace(added.inputs, results[index], output);
+      std::ranges::replace(added.outputs, results[index], output);
+    }
+  }
+  const auto left = std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
+  is_replaced_ = left == node.outputs.end();
+  node.type += fmt::format(" with output {}", left - node.outputs.begin());
+}
+
+void Rewrite::refuse(std::string_view what) {
+  preceding_.clear();
+  node.type += fmt::format(" with {}", what);
 }
 
 }  // namespace lamina::onnx

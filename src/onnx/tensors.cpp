@@ -85,16 +85,19 @@ DType to_dtype(int64_t data_type) {
   return std::in_range<int>(data_type) && size_of(dtype) > 0 ? dtype : DType::undefined;
 }
 
-std::string type_refusal(int64_t data_type) {
-  std::string type = fmt::format("number {}", data_type);
+std::string type_name(int64_t data_type) {
   for (const auto& [number, name] : kForeignTypes) {
     if (number == data_type) {
-      type = name;
+      return std::string(name);
     }
   }
+  return fmt::format("number {}", data_type);
+}
+
+std::string type_refusal(int64_t data_type) {
   return fmt::format(
       "it has the element type {}, which Lamina does not support; export the model without it",
-      type);
+      type_name(data_type));
 }
 
 Tensor decode(const TensorProto& proto, ExternalData& external) {

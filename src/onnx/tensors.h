@@ -15,7 +15,8 @@ DType to_dtype(std::int64_t data_type);
 
 constexpr std::int64_t kStringType = 8;
 
-/// The message for a value of a type that Lamina lacks.
+/// The name of a type that Lamina lacks, and the message for a value of it.
+std::string type_name(std::int64_t data_type);
 std::string type_refusal(std::int64_t data_type);
 
 /// Allocates only once the elements are known to be there. Throws `InvalidModel` or `Unsupported`;

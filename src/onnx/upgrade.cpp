@@ -8,7 +8,11 @@
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/shape.h"
+#include "onnx/expansion.h"
+#include "onnx/log_softmax.h"
 #include "onnx/rewrite.h"
+#include "onnx/tensors.h"
+#include "ops/checks.h"
 
 namespace lamina::onnx {
 namespace {
@@ -60,14 +64,14 @@ void slice(Rewrite& edit) {
 void pad(Rewrite& edit) {
   list_to_input(edit, "pads", 1);
   if (const float value = take(edit.node, "value", 0.0F); value != 0) {
-    edit.set_input(2, edit.scalar_like_data("value", value));
+    edit.set_input(2, edit.scalar_like(edit.input(0), "value", value));
   }
 }
 
 void clip(Rewrite& edit) {
   for (const auto& [name, index] : {std::pair("min", 1), std::pair("max", 2)}) {
     if (edit.node.attributes.has(name)) {
-      edit.set_input(index, edit.scalar_like_data(name, take<float>(edit.node, name)));
+      edit.set_input(index, edit.scalar_like(edit.input(0), name, take<float>(edit.node, name)));
     }
   }
 }
@@ -212,6 +216,63 @@ void group_normalization(Rewrite& edit) {
   reshape_around(edit, {0, take<int64_t>(edit.node, "num_groups"), -1});
 }
 
+/// Gives the second input trailing axes of size one, so that its first lies at that axis of the
+/// data.
+void align_at(Rewrite& edit, int64_t axis) {
+  const ValueId operand = edit.input(1);
+  const ValueId shape =
+      edit.from_shapes("aligned", {edit.input(0), operand}, [axis](const Arguments& inputs) {
+        const int64_t rank = inputs[0].rank();
+        Shape sizes = inputs[1].shape;
+        sizes.resize(std::max(std::ssize(sizes), axis < 0 ? -axis : rank - axis), 1);
+        return to_list(sizes);
+      });
+  edit.node.inputs[1] = edit.before("Reshape", {operand, shape}, {{"allowzero", int64_t{1}}});
+}
+
+/// Without an axis, the old broadcasting is a case of NumPy's.
+void broadcast_axis(Rewrite& edit) {
+  if (take<int64_t>(edit.node, "broadcast", 0) != 0 && edit.node.attributes.has("axis")) {
+    align_at(edit, within("axis", take<int64_t>(edit.node, "axis"), -kMaxRank, kMaxRank));
+  }
+}
+
+/// A list of slopes had one for each channel.
+void channel_slopes(Rewrite& edit) {
+  align_at(edit, 1);
+}
+
+/// Exporters left `is_test` out of models for inference, whatever its default.
+void batch_normalization_mode(Rewrite& edit) {
+  if (take<int64_t>(edit.node, "is_test", 1) == 0) {
+    edit.node.attributes.set("training_mode", int64_t{1});
+  }
+}
+
+void dropout_mode(Rewrite& edit) {
+  if (take<int64_t>(edit.node, "is_test", 1) == 0) {
+    edit.set_input(2, edit.constant("training_mode", counting(DType::boolean, {}, 1)));
+  }
+}
+
+void concat_axis(Rewrite& edit) {
+  edit.node.attributes.set("axis", edit.node.attributes.get<int64_t>("axis", 1));
+}
+
+void reshape_attribute(Rewrite& edit) {
+  list_to_input(edit, "shape", 1);
+}
+
+void refuse_foreign_types(Rewrite& edit) {
+  for (const auto& [name, attribute] : edit.node.attributes.all()) {
+    const auto* type = std::get_if<int64_t>(&attribute);
+    if (type != nullptr && names_a_type(name) && *type > 0 && to_dtype(*type) == DType::undefined) {
+      edit.refuse("the element type " + type_name(*type));
+      return;
+    }
+  }
+}
+
 struct Upgrade {
   std::string_view type;
   /// It applies to the opsets before this one.
@@ -223,18 +284,31 @@ constexpr int64_t kAlways = std::numeric_limits<int64_t>::max();
 
 /// The rows of one operator are applied in order.
 constexpr auto kUpgrades = std::to_array<Upgrade>({
+    {"Add", 7, broadcast_axis},
+    {"And", 7, broadcast_axis},
+    {"BatchNormalization", 7, batch_normalization_mode},
     {"BatchNormalization", 9, batch_normalization_spatial},
     {"BatchNormalization", 14, batch_normalization_training},
     {"Clip", 11, clip},
+    {"Concat", 4, concat_axis},
     {"DFT", 20, dft},
+    {"Div", 7, broadcast_axis},
+    {"Dropout", 7, dropout_mode},
     {"Dropout", 10, dropout_mask},
     {"Dropout", 12, dropout_ratio},
+    {"Equal", 7, broadcast_axis},
+    {"Greater", 7, broadcast_axis},
     {"GridSample", 20, mode_names},
     {"GroupNormalization", 21, group_normalization},
     {"HammingWindow", 29, hamming_window},
     {"Hardmax", 13, softmax},
+    {"Less", 7, broadcast_axis},
     {"LogSoftmax", 13, softmax},
+    {"Mul", 7, broadcast_axis},
+    {"Or", 7, broadcast_axis},
     {"Pad", 11, pad},
+    {"Pow", 7, broadcast_axis},
+    {"PRelu", 7, channel_slopes},
     {"ReduceL1", 18, axes},
     {"ReduceL2", 18, axes},
     {"ReduceLogSum", 18, axes},
@@ -245,6 +319,7 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
     {"ReduceProd", 18, axes},
     {"ReduceSum", 13, axes},
     {"ReduceSumSquare", 18, axes},
+    {"Reshape", 5, reshape_attribute},
     {"Resize", 11, resize_rounding},
     {"Resize", kAlways, resize_empty_inputs},
     {"RoiAlign", 16, roi_align},
@@ -253,25 +328,27 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
     {"Softmax", 13, softmax},
     {"Split", 13, split},
     {"Squeeze", 13, axes},
+    {"Sub", 7, broadcast_axis},
     {"TopK", 10, top_k},
     {"Unsqueeze", 13, unsqueeze},
     {"Upsample", 9, upsample_scales},
     {"Upsample", kAlways, upsample},
+    {"Xor", 7, broadcast_axis},
 });
 
 /// The operators that once had a meaning for which there is no upgrade, and the opset that ended
 /// it.
 constexpr auto kOldestOpsets = std::to_array<std::pair<std::string_view, int64_t>>({
-    {"Add", 7},      {"And", 7},          {"BatchNormalization", 7},
-    {"Cast", 6},     {"Concat", 4},       {"Div", 7},
-    {"Dropout", 7},  {"Equal", 7},        {"GRU", 7},
-    {"Gemm", 7},     {"GlobalLpPool", 2}, {"Greater", 7},
-    {"LSTM", 7},     {"Less", 7},         {"LpPool", 2},
-    {"Mul", 7},      {"Or", 7},           {"PRelu", 7},
-    {"Pad", 2},      {"Pow", 7},          {"RNN", 7},
-    {"Reshape", 5},  {"Scan", 9},         {"Selu", 6},
-    {"Split", 2},    {"Sub", 7},          {"Tile", 6},
-    {"Upsample", 7}, {"Xor", 7},
+    {"Cast", 6},
+    {"GRU", 3},
+    {"GlobalLpPool", 2},
+    {"LpPool", 2},
+    {"Pad", 2},
+    {"Scan", 9},
+    {"Selu", 6},
+    {"Split", 2},
+    {"Tile", 6},
+    {"Upsample", 7},
 });
 
 }  // namespace
@@ -305,11 +382,16 @@ void upgrade(Draft& draft) {
           row.apply(edit);
         }
       }
+      expand(edit);
+      if (type.find('.') == std::string::npos) {
+        refuse_foreign_types(edit);
+      }
     } catch (const Error&) {
       rethrow_with_context(fmt::format("{} \"{}\"", type, edit.node.name));
     }
     edit.finish();
   }
+  restore_log_softmax(draft.graph);
 }
 
 }  // namespace lamina::onnx

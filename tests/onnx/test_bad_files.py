@@ -153,8 +153,8 @@ def test_names_that_are_not_utf8_stay_distinct_and_usable(make_model):
 def test_an_old_opset_matters_only_for_operators_that_have_changed(make_model):
     model = make_model([make_node("Relu", ["x"], ["y"])], X, opset=1)
     np.testing.assert_array_equal(lamina.Session(model.SerializeToString()).run(X)["y"], X["x"])
-    model = make_model([make_node("Add", ["x", "x"], ["y"])], X, opset=6)
-    with pytest.raises(lamina.Unsupported, match=r'Add "y" is of opset 6.*version_converter'):
+    model = make_model([make_node("Selu", ["x"], ["y"])], X, opset=5)
+    with pytest.raises(lamina.Unsupported, match=r'Selu "y" is of opset 5.*version_converter'):
         lamina.Session(model.SerializeToString())
 
 

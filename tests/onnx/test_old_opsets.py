@@ -143,3 +143,56 @@ def test_group_normalization_had_a_scale_for_each_group(make_model):
     want = (normal * scale[:, None] + bias[:, None]).reshape(X["x"].shape)
     got = lamina.Session(model.SerializeToString()).run(X)["y"]
     np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5)
+
+
+def run_once(model, feeds):
+    return lamina.Session(model.SerializeToString()).run(feeds)["y"]
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [("Add", np.add), ("Div", np.divide), ("Pow", np.power), ("Greater", np.greater)],
+)
+@pytest.mark.parametrize(
+    ("shape", "form", "aligned"),
+    [
+        ((6,), {"axis": 1}, (6, 1, 1)),
+        ((2, 6), {"axis": 0}, (2, 6, 1, 1)),
+        ((6, 1), {"axis": -3}, (6, 1, 1)),
+        ((), {"axis": 1}, ()),
+        ((1, 5), {}, (1, 5)),
+    ],
+)
+def test_broadcasting_from_an_axis(make_model, op, function, shape, form, aligned):
+    operand = np.asarray(positive(30)[: int(np.prod(shape))].reshape(shape))
+    nodes = [make_node(op, ["x", "b"], ["y"], broadcast=1, **form)]
+    got = run_once(make_model(nodes, X, {"b": operand}, opset=6), X)
+    want = function(X["x"], operand.reshape(aligned))
+    np.testing.assert_allclose(got, want, rtol=1e-5, strict=True)
+
+
+def test_a_network_of_opset_6_gives_what_its_successor_gives(make_model):
+    constants = {name: positive(6) + index for index, name in enumerate("sbmv")}
+    constants |= {"w": positive(30, 4), "c": positive(4)}
+
+    def network(opset, slopes, testing, stretching):
+        nodes = [
+            make_node("BatchNormalization", ["x", *"sbmv"], ["n"], **testing),
+            make_node("PRelu", ["n", "slopes"], ["p"]),
+            make_node("Dropout", ["p"], ["d"], ratio=0.5, **testing),
+            make_node("Flatten", ["d"], ["f"]),
+            make_node("Gemm", ["f", "w", "c"], ["y"], **stretching),
+        ]
+        feeds = {"x": X["x"] - 3}
+        return run_once(
+            make_model(nodes, feeds, constants | {"slopes": slopes}, opset=opset), feeds
+        )
+
+    old = network(6, positive(6), {"is_test": 1}, {"broadcast": 1})
+    np.testing.assert_allclose(old, network(7, positive(6).reshape(6, 1, 1), {}, {}), rtol=1e-5)
+
+
+def test_reshape_and_concat_of_opset_3(make_model):
+    nodes = [make_node("Reshape", ["x"], ["r"], shape=[0, -1]), make_node("Concat", "rr", ["y"])]
+    want = np.tile(X["x"].reshape(2, -1), 2)
+    np.testing.assert_array_equal(run_once(make_model(nodes, X, opset=3), X), want, strict=True)

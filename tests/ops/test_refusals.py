@@ -78,7 +78,7 @@ INVALID_INPUTS = [
 UNSUPPORTED = [
     (Call("Conv", ones(1, 1, 1, 1, 1, 1), ones(1, 1, 1, 1, 1, 1)), "4 spatial axes"),
     (Call("BatchNormalization", IMAGE, *[ones(4)] * 4, training_mode=1), "training mode"),
-    (Call("Cast", IMAGE, to=8), "element type 8"),
+    (Call("Cast", IMAGE, to=8), "element type string"),
 ]
 
 
