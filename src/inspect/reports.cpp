@@ -65,7 +65,8 @@ int64_t bytes_moved(const Plan& plan, const Step& step) {
 Json describe_steps(const Model& model, const Plans& plans) {
   Json steps = Json::array();
   for (const auto& plan : plans) {
-    for (const Step& step : plan->steps) {
+    for (const std::shared_ptr<const Step>& shared : plan->steps) {
+      const Step& step = *shared;
       Json ops = Json::array();
       Json nodes = Json::array();
       for (const int origin : step.origins) {

@@ -82,7 +82,8 @@ void Context::execute(const Plan& plan, std::span<const void* const> inputs,
   Team team(plan.threads);
   const Frame frame{buffers_, arena + plan.arena_bytes, plan.scratch_bytes, team};
   const Fence fence(arena, plan.working_bytes());
-  for (const Step& step : plan.steps) {
+  for (const std::shared_ptr<const Step>& shared : plan.steps) {
+    const Step& step = *shared;
     control.check();
     fence.open_for(plan, step, frame);
     if (control.observer != nullptr) {

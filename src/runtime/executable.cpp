@@ -34,8 +34,9 @@ Tensor handed_through(const Plan& plan, size_t output, std::span<const Tensor> i
 }  // namespace
 
 bool are_alike(const Plan& a, const Plan& b) {
-  return a.graph == b.graph &&
-         std::ranges::equal(a.steps, b.steps, {}, &Step::kernel, &Step::kernel);
+  return a.graph == b.graph && std::ranges::equal(a.steps, b.steps, [](auto& one, auto& other) {
+           return one->kernel == other->kernel;
+         });
 }
 
 Executable::Executable(const Graph& graph, Target target) : target_(std::move(target)) {

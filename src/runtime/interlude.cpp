@@ -32,7 +32,8 @@ std::shared_ptr<const Plan> Interlude::describe(const Facts& facts) const {
       step.inputs.push_back({id, {facts[id].dtype, facts[id].shape}});
     }
   }
-  return std::make_shared<const Plan>(Plan{.graph = graph_, .steps = {std::move(step)}});
+  return std::make_shared<const Plan>(
+      Plan{.graph = graph_, .steps = {std::make_shared<const Step>(std::move(step))}});
 }
 
 void Interlude::compute(Facts& facts, const RunControl& control) const {
@@ -44,14 +45,14 @@ void Interlude::compute(Facts& facts, const RunControl& control) const {
   if (control.observer != nullptr) {
     plan = describe(facts);
     control.observer->enter(plan);
-    control.observer->before(plan->steps[0]);
+    control.observer->before(*plan->steps[0]);
   }
   if (body_ == nullptr) {
     evaluate(node_, facts);
   }
   if (plan != nullptr) {
     // A loop's time belongs to the steps of its body.
-    control.observer->after(plan->steps[0]);
+    control.observer->after(*plan->steps[0]);
   }
   if (body_ != nullptr) {
     run_loop(node_, *body_, facts, control);

@@ -26,6 +26,8 @@ struct Address {
 struct Placement {
   Address address;
   Strides strides;
+
+  bool operator==(const Placement&) const = default;
 };
 
 struct Buffer {
@@ -102,7 +104,8 @@ struct Plan {
 
   /// The graph that the steps' values belong to.
   std::shared_ptr<const Graph> graph;
-  std::vector<Step> steps;
+  /// Plans for similar sizes share the steps that are the same.
+  std::vector<std::shared_ptr<const Step>> steps;
   std::vector<Buffer> buffers;
   std::vector<TensorType> outputs;
   /// The constants that follow from its shapes, and that no other plan shares.

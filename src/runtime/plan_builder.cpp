@@ -9,18 +9,83 @@
 
 namespace lamina {
 
-PlanBuilder::PlanBuilder(std::shared_ptr<const Graph> graph, const Facts& facts,
-                         const Backend& mover, int threads, bool may_fuse)
-    : facts_(facts), mover_(mover), may_fuse_(may_fuse), placements_(facts.size()) {
-  plan_.graph = std::move(graph);
-  plan_.threads = threads;
-  for (int64_t index = 0; index < std::ssize(plan_.graph->inputs); ++index) {
-    const ValueId id = plan_.graph->inputs[index];
+PlanBuilder::PlanBuilder(const ProgramFacts& facts, const Backend& mover, int threads,
+                         bool may_fuse)
+    : facts_(facts),
+      uses_(graph()),
+      mover_(mover),
+      threads_(threads),
+      may_fuse_(may_fuse),
+      values_(graph().values.size()),
+      fragments_(graph().nodes.size()) {}
+
+void PlanBuilder::start() {
+  plan_ = {.graph = facts_.graph(), .threads = threads_};
+  plan_.steps.reserve(2 * graph().nodes.size());
+  plan_.buffers.reserve(2 * graph().nodes.size());
+  ++plan_number_;
+  recording_ = nullptr;
+  for (Whereabouts& value : values_) {
+    value.count = 0;
+    value.moved = false;
+  }
+  for (int64_t index = 0; index < std::ssize(graph().inputs); ++index) {
+    const ValueId id = graph().inputs[index];
     if (!is_container(fact(id).dtype)) {
       const Address address = add_buffer({Buffer::Role::input, bytes_of(id), index});
       place(id, {address, dense_strides(fact(id).shape)});
     }
   }
+}
+
+bool PlanBuilder::still_holds(const Fragment& fragment, std::span<const Node* const> nodes) const {
+  const auto is_as_it_was = [&](const std::pair<ValueId, size_t>& seen) {
+    const Whereabouts& value = values_[seen.first];
+    return value.count == seen.second && !value.moved && !facts_.has_changed(seen.first);
+  };
+  return fragment.plan_number == plan_number_ - 1 && fragment.node_count == nodes.size() &&
+         fragment.first_buffer == plan_.buffers.size() &&
+         std::ranges::none_of(nodes, [&](const Node* node) { return facts_.has_changed(*node); }) &&
+         std::ranges::all_of(fragment.consulted, is_as_it_was);
+}
+
+void PlanBuilder::record(Fragment& fragment, FunctionRef<void()> lower) {
+  const size_t first_step = plan_.steps.size();
+  const int64_t derived_before = plan_.derived_bytes;
+  fragment.first_buffer = plan_.buffers.size();
+  fragment.consulted.clear();
+  fragment.placed.clear();
+  recording_ = &fragment;
+  lower();
+  recording_ = nullptr;
+  fragment.buffers.assign(plan_.buffers.begin() + fragment.first_buffer, plan_.buffers.end());
+  fragment.steps.assign(plan_.steps.begin() + first_step, plan_.steps.end());
+  fragment.derived_bytes = plan_.derived_bytes - derived_before;
+}
+
+void PlanBuilder::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<void()> lower) {
+  Fragment& fragment = fragments_[nodes[0] - graph().nodes.data()];
+  if (still_holds(fragment, nodes)) {
+    plan_.buffers.insert(plan_.buffers.end(), fragment.buffers.begin(), fragment.buffers.end());
+    plan_.steps.insert(plan_.steps.end(), fragment.steps.begin(), fragment.steps.end());
+    plan_.derived_bytes += fragment.derived_bytes;
+    for (const ValueId id : fragment.placed) {
+      ++values_[id].count;
+    }
+  } else {
+    record(fragment, lower);
+  }
+  fragment.plan_number = plan_number_;
+  fragment.node_count = nodes.size();
+}
+
+std::span<const Placement> PlanBuilder::placements(ValueId id) {
+  const Whereabouts& value = values_[id];
+  if (recording_ != nullptr &&
+      std::ranges::count(recording_->consulted, id, &std::pair<ValueId, size_t>::first) == 0) {
+    recording_->consulted.emplace_back(id, value.count);
+  }
+  return std::span(value.placements).first(value.count);
 }
 
 Address PlanBuilder::add_buffer(Buffer buffer) {
@@ -38,7 +103,7 @@ Address PlanBuilder::constant(std::shared_ptr<const void> elements, int64_t byte
 
 Placement PlanBuilder::placement(ValueId id) {
   if (is_placed(id)) {
-    return placements_[id].front();
+    return values_[id].placements.front();
   }
   const Fact& known = fact(id);
   if (known.size() == 0) {
@@ -54,7 +119,18 @@ Placement PlanBuilder::placement(ValueId id) {
 }
 
 Placement PlanBuilder::place(ValueId id, Placement placement) {
-  return placements_[id].emplace_back(std::move(placement));
+  const size_t index = placements(id).size();
+  if (recording_ != nullptr) {
+    recording_->placed.push_back(id);
+  }
+  Whereabouts& value = values_[id];
+  value.count = index + 1;
+  value.placements.resize(std::max(value.placements.size(), value.count));
+  if (value.placements[index] != placement) {
+    value.placements[index] = placement;
+    value.moved = true;
+  }
+  return placement;
 }
 
 Placement PlanBuilder::allocate(ValueId id, Strides strides) {
@@ -63,8 +139,10 @@ Placement PlanBuilder::allocate(ValueId id, Strides strides) {
 
 Placement PlanBuilder::laid_out(ValueId id, FunctionRef<bool(const Strides&)> accept,
                                 Strides strides) {
-  placement(id);
-  for (const Placement& candidate : placements_[id]) {
+  if (!is_placed(id)) {
+    placement(id);
+  }
+  for (const Placement& candidate : placements(id)) {
     if (accept(candidate.strides)) {
       return candidate;
     }
@@ -91,11 +169,10 @@ void PlanBuilder::add_copy(ValueId id, const Shape& shape, const Placement& from
 }
 
 void PlanBuilder::add_step(Step step) {
-  plan_.scratch_bytes = std::max(plan_.scratch_bytes, round_up(step.scratch_bytes, os::kAlignment));
-  plan_.steps.push_back(std::move(step));
+  plan_.steps.push_back(std::make_shared<const Step>(std::move(step)));
 }
 
-Plan PlanBuilder::finish() && {
+Plan PlanBuilder::finish() {
   for (int64_t index = 0; index < std::ssize(graph().outputs); ++index) {
     const ValueId id = graph().outputs[index];
     const Fact& output = fact(id);
@@ -110,12 +187,17 @@ Plan PlanBuilder::finish() && {
              is_dense(output.shape, candidate.strides);
     };
     const Buffer callers{Buffer::Role::output, bytes_of(id), index};
-    const auto found = std::ranges::find_if(placements_[id], fills_buffer);
-    if (found != placements_[id].end()) {
+    const std::span<const Placement> candidates = placements(id);
+    const auto found = std::ranges::find_if(candidates, fills_buffer);
+    if (found != candidates.end()) {
       plan_.buffers[found->address.buffer] = callers;
     } else {
       add_copy(id, output.shape, placement(id), {add_buffer(callers), dense_strides(output.shape)});
     }
+  }
+  for (const std::shared_ptr<const Step>& step : plan_.steps) {
+    plan_.scratch_bytes =
+        std::max(plan_.scratch_bytes, round_up(step->scratch_bytes, os::kAlignment));
   }
   lay_out_arena(plan_);
   return std::move(plan_);
@@ -123,6 +205,7 @@ Plan PlanBuilder::finish() && {
 
 StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend) : builder_(builder) {
   step_.backend = backend;
+  step_.inputs.reserve(2);
 }
 
 StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend, const Node& node)

@@ -7,24 +7,34 @@
 #include "ops/facts.h"
 #include "runtime/backend.h"
 #include "runtime/plan.h"
+#include "runtime/program_facts.h"
 
 namespace lamina {
 
+/// Builds one program's plans, one after another. It remembers the last, so that a size which
+/// changes only a few values, as a decoder's next token does, costs only their steps.
 class PlanBuilder {
  public:
   /// `mover` supplies the copies between layouts.
-  PlanBuilder(std::shared_ptr<const Graph> graph, const Facts& facts, const Backend& mover,
-              int threads, bool may_fuse);
+  PlanBuilder(const ProgramFacts& facts, const Backend& mover, int threads, bool may_fuse);
 
-  const Graph& graph() const { return *plan_.graph; }
-  const Facts& facts() const { return facts_; }
-  const Fact& fact(ValueId id) const { return facts_[id]; }
-  int threads() const { return plan_.threads; }
+  /// Starts a plan for the facts as they are now.
+  void start();
+
+  const Graph& graph() const { return *facts_.graph(); }
+  const Uses& uses() const { return uses_; }
+  const Facts& facts() const { return facts_.all(); }
+  const Fact& fact(ValueId id) const { return facts()[id]; }
+  int threads() const { return threads_; }
+
+  /// Calls `lower`, unless what it added to the last plan still holds and is added again. That must
+  /// depend only on the facts of these nodes' values, and on placements.
+  void add_or_repeat(std::span<const Node* const> nodes, FunctionRef<void()> lower);
 
   /// Whether a step may compute several nodes.
   bool may_fuse() const { return may_fuse_; }
 
-  bool is_placed(ValueId id) const { return !placements_[id].empty(); }
+  bool is_placed(ValueId id) { return !placements(id).empty(); }
 
   /// Where the value was written. A known value becomes a constant of the plan when first asked
   /// for.
@@ -52,18 +62,48 @@ class PlanBuilder {
   void add_step(Step step);
 
   /// Sees that each output ends up in the caller's buffer, and lays out the arena.
-  Plan finish() &&;
+  Plan finish();
 
  private:
+  /// Where a value was written, and then its copies.
+  struct Whereabouts {
+    /// Those beyond `count` are the last plan's.
+    std::vector<Placement> placements;
+    std::size_t count = 0;
+    /// Whether one differs from the last plan's.
+    bool moved = false;
+  };
+
+  /// What some nodes added to a plan.
+  struct Fragment {
+    int64_t plan_number = -1;
+    std::size_t node_count = 0;
+    std::size_t first_buffer = 0;
+    /// The values whose placements it looked at, and how many each had.
+    std::vector<std::pair<ValueId, std::size_t>> consulted;
+    std::vector<ValueId> placed;
+    std::vector<Buffer> buffers;
+    std::vector<std::shared_ptr<const Step>> steps;
+    int64_t derived_bytes = 0;
+  };
+
+  std::span<const Placement> placements(ValueId id);
+  bool still_holds(const Fragment& fragment, std::span<const Node* const> nodes) const;
+  void record(Fragment& fragment, FunctionRef<void()> lower);
   Address add_buffer(Buffer buffer);
   int64_t bytes_of(ValueId id) const { return fact(id).size() * size_of(fact(id).dtype); }
 
-  const Facts& facts_;
+  const ProgramFacts& facts_;
+  const Uses uses_;
   const Backend& mover_;
+  int threads_;
   bool may_fuse_;
   Plan plan_;
-  /// For each value, where it was written and then its copies.
-  std::vector<std::vector<Placement>> placements_;
+  int64_t plan_number_ = 0;
+  std::vector<Whereabouts> values_;
+  /// By first node.
+  std::vector<Fragment> fragments_;
+  Fragment* recording_ = nullptr;
 };
 
 /// Collects what one step touches. A kernel may use only the addresses that come through here.

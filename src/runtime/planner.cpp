@@ -60,19 +60,19 @@ Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
     }
   }
   for (auto program = programs_.begin(); program != programs_.end(); ++program) {
-    if (const std::optional<Facts> facts = program->fit(given, target_)) {
+    if (std::optional<Plan> plan = program->plan(given)) {
       programs_.splice(programs_.begin(), programs_, program);
-      return program->plan(*facts, target_);
+      return std::move(*plan);
     }
   }
-  const Program& program = programs_.emplace_front(segment_.graph, given, target_);
+  Program& program = programs_.emplace_front(segment_.graph, given, target_);
   if (programs_.size() > kKeptPrograms) {
     programs_.pop_back();
   }
   if (warned_.insert(program.warning()).second) {
     warning = program.warning();
   }
-  return program.plan(program.fit(given, target_).value(), target_);
+  return program.plan(given).value();
 }
 
 std::shared_ptr<const Plan> Planner::plan(std::span<const Tensor> inputs) {

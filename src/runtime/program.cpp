@@ -25,7 +25,14 @@ const Backend* choose_backend(const Graph& graph, const Node& node, const Facts&
   return nullptr;
 }
 
-void rewrite(Graph& graph, std::span<const Fact> inputs, const Target& target, Facts& facts) {
+std::shared_ptr<const Graph> rewrite(Graph graph, std::span<const Fact> inputs,
+                                     const Target& target, std::span<const Condition> conditions) {
+  // As outputs for the while, the conditions survive the passes.
+  const size_t output_count = graph.outputs.size();
+  for (const Condition& condition : conditions) {
+    graph.outputs.push_back(condition.value);
+  }
+  Facts facts = evaluate(graph, inputs);
   for (const auto& backend : target.backends) {
     const auto owns = [&](const Node& node) {
       return choose_backend(graph, node, facts, target) == backend.get();
@@ -35,6 +42,8 @@ void rewrite(Graph& graph, std::span<const Fact> inputs, const Target& target, F
       facts = evaluate(graph, inputs);
     }
   }
+  graph.outputs.resize(output_count);
+  return std::make_shared<const Graph>(std::move(graph));
 }
 
 /// Whether even a plain kernel takes only microseconds, so that it is not worth a warning.
@@ -65,16 +74,13 @@ Program::Form::Form(const Fact& fact) : dtype(fact.dtype), rank(fact.rank()) {
   }
 }
 
-Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target) {
-  conditions_ = take_branches(graph, inputs);
-  // As outputs for the while, the conditions survive the passes.
-  const size_t output_count = graph.outputs.size();
-  for (const Condition& condition : conditions_) {
-    graph.outputs.push_back(condition.value);
-  }
-  Facts facts = evaluate(graph, inputs);
-  rewrite(graph, inputs, target, facts);
-  graph.outputs.resize(output_count);
+Program::Program(Graph unfused, std::span<const Fact> inputs, const Target& target)
+    : target_(target),
+      conditions_(take_branches(unfused, inputs)),
+      facts_(rewrite(std::move(unfused), inputs, target, conditions_), inputs),
+      builder_(facts_, *target.backends[0], target.threads, target.fuse) {
+  const Graph& graph = *facts_.graph();
+  const Facts& facts = facts_.all();
   std::vector<const Node*> lacking;
   bool runnable = true;
   for (const Node& node : graph.nodes) {
@@ -96,62 +102,58 @@ Program::Program(Graph graph, std::span<const Fact> inputs, const Target& target
   for (const Fact& fact : facts) {
     forms_.emplace_back(fact);
   }
-  graph_ = std::make_shared<const Graph>(std::move(graph));
 }
 
-std::optional<Facts> Program::fit(std::span<const Fact> inputs, const Target& target) const {
-  Facts facts = initial_facts(*graph_, inputs);
+bool Program::fit(std::span<const Fact> inputs) {
+  const Graph& graph = *facts_.graph();
+  const Facts& facts = facts_.all();
   const auto keeps_form = [&](ValueId id) {
-    if (id == kNoValue) {
-      return true;
-    }
-    const Fact& fact = facts[id];
     const auto is_broken = [&](const Condition& condition) {
-      return condition.value == id && is_true(fact.value, fact.name) != condition.holds;
+      return condition.value == id && is_true(facts[id].value, facts[id].name) != condition.holds;
     };
-    return forms_[id] == Form(fact) && std::ranges::none_of(conditions_, is_broken);
+    return forms_[id] == Form(facts[id]) && std::ranges::none_of(conditions_, is_broken);
   };
   try {
-    if (!std::ranges::all_of(graph_->inputs, keeps_form)) {
-      return std::nullopt;
-    }
-    for (const Node& node : graph_->nodes) {
-      evaluate(node, facts);
-      if (!std::ranges::all_of(node.outputs, keeps_form)) {
-        return std::nullopt;
-      }
+    if (!facts_.update(inputs, keeps_form)) {
+      return false;
     }
   } catch (const Error&) {
     // If the inputs are at fault, the file's own nodes will say so, and better.
-    return std::nullopt;
+    return false;
   }
   for (size_t index = 0; index < backends_.size(); ++index) {
-    const Node& node = graph_->nodes[index];
-    if (backends_[index] != choose_backend(*graph_, node, facts, target) ||
-        (backends_[index] == nullptr && needs_step(node, facts))) {
-      return std::nullopt;
+    const Node& node = graph.nodes[index];
+    if (facts_.has_changed(node) &&
+        (backends_[index] != choose_backend(graph, node, facts, target_) ||
+         (backends_[index] == nullptr && needs_step(node, facts)))) {
+      return false;
     }
   }
-  return facts;
+  return true;
 }
 
-Plan Program::plan(const Facts& facts, const Target& target) const {
-  PlanBuilder builder(graph_, facts, *target.backends[0], target.threads, target.fuse);
-  const Backend* backend = target.backends[0].get();
+std::optional<Plan> Program::plan(std::span<const Fact> inputs) {
+  if (!fit(inputs)) {
+    return std::nullopt;
+  }
+  builder_.start();
+  const Backend* backend = target_.backends[0].get();
   std::vector<const Node*> partition;
   for (size_t index = 0; index < backends_.size(); ++index) {
     if (backends_[index] == nullptr) {
       continue;
     }
     if (backends_[index] != backend) {
-      backend->compile(partition, builder);
+      backend->compile(partition, builder_);
       backend = backends_[index];
       partition.clear();
     }
-    partition.push_back(&graph_->nodes[index]);
+    partition.push_back(&facts_.graph()->nodes[index]);
   }
-  backend->compile(partition, builder);
-  return std::move(builder).finish();
+  backend->compile(partition, builder_);
+  Plan plan = builder_.finish();
+  facts_.settle();
+  return plan;
 }
 
 }  // namespace lamina

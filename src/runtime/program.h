@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/backend.h"
+#include "runtime/plan_builder.h"
 
 namespace lamina {
 
@@ -20,18 +21,18 @@ struct Target {
   std::function<void(std::string_view)> warn;
 };
 
+/// It serves one thread at a time.
 class Program {
  public:
   /// Rewrites the graph with these inputs in view. Throws `Unsupported` if no backend has a node.
   Program(Graph graph, std::span<const Fact> inputs, const Target& target);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
-  /// The facts for other inputs, or nothing if a guard fails and they need another program: a value
-  /// has another form, an If goes the other way, an operand no longer broadcasts, or a node would
-  /// go to another backend.
-  std::optional<Facts> fit(std::span<const Fact> inputs, const Target& target) const;
-
-  /// Picks kernels and layouts for facts that `fit` gave.
-  Plan plan(const Facts& facts, const Target& target) const;
+  /// Picks kernels and layouts for these inputs. Gives nothing if a guard fails and they need
+  /// another program: a value has another form, an If goes the other way, an operand no longer
+  /// broadcasts, or a node would go to another backend.
+  std::optional<Plan> plan(std::span<const Fact> inputs);
 
   /// What the user should know of it, if anything.
   const std::string& warning() const { return warning_; }
@@ -47,9 +48,13 @@ class Program {
     std::bitset<kMaxRank> single_axes;
   };
 
-  std::shared_ptr<const Graph> graph_;
+  bool fit(std::span<const Fact> inputs);
+
+  const Target& target_;
   /// The branches that it has taken.
   std::vector<Condition> conditions_;
+  ProgramFacts facts_;
+  PlanBuilder builder_;
   /// For each value.
   std::vector<Form> forms_;
   /// For each node; null where a run has nothing to do.

@@ -78,7 +78,7 @@ class ReferenceBackend final : public Backend {
 
   void compile(std::span<const Node* const> partition, PlanBuilder& builder) const override {
     for (const Node* node : partition) {
-      compile_node(*node, builder);
+      builder.add_or_repeat({&node, 1}, [&] { compile_node(*node, builder); });
     }
   }
 

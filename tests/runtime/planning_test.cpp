@@ -201,15 +201,18 @@ TEST(Arena, BuffersThatAreAliveTogetherNeverOverlap) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     TestModel random(seed);
     Plan plan;
-    plan.steps.resize(30);
+    std::vector<Step> steps(30);
     std::vector<std::pair<int64_t, int64_t>> lives;
     int64_t total = 0;
     for (int id = 0; id < 40; ++id) {
       const int64_t first = random.between(0, 25);
       lives.emplace_back(first, first + random.between(0, 4));
       total += plan.buffers.emplace_back(Buffer{.bytes = random.between(0, 5000)}).bytes;
-      plan.steps[first].workspaces.push_back(id);
-      plan.steps[lives.back().second].workspaces.push_back(id);
+      steps[first].workspaces.push_back(id);
+      steps[lives.back().second].workspaces.push_back(id);
+    }
+    for (const Step& step : steps) {
+      plan.steps.push_back(std::make_shared<const Step>(step));
     }
     lay_out_arena(plan);
     EXPECT_LT(plan.arena_bytes, total / 2);

@@ -95,15 +95,18 @@ class CpuBackend final : public Backend {
 
   void compile(std::span<const Node* const> partition, PlanBuilder& builder) const override {
     Lowering lowering(builder, processor_, weights_, partition);
-    const Uses uses(builder.graph());
     while (!partition.empty()) {
-      const auto band = builder.may_fuse() ? find_band(lowering, uses, partition) : std::nullopt;
-      if (band) {
-        lower_band(lowering, *band);
-      } else {
-        family_of(*partition[0])->lower(lowering, *partition[0]);
-      }
-      partition = partition.subspan(band ? band->nodes().size() : 1);
+      const auto band =
+          builder.may_fuse() ? find_band(lowering, builder.uses(), partition) : std::nullopt;
+      const auto nodes = partition.first(band ? band->nodes().size() : 1);
+      lowering.add_or_repeat(nodes, [&] {
+        if (band) {
+          lower_band(lowering, *band);
+        } else {
+          family_of(*nodes[0])->lower(lowering, *nodes[0]);
+        }
+      });
+      partition = partition.subspan(nodes.size());
     }
   }
 

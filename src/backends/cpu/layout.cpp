@@ -73,11 +73,16 @@ int64_t extent(Sizes shape, Axes axes) {
 }
 
 std::optional<int64_t> joint_stride(Sizes shape, Sizes strides, Axes axes, int64_t otherwise) {
-  const Walk walk(shape, strides, axes);
-  if (walk.sizes.size() > 1) {
-    return std::nullopt;
+  std::optional<int64_t> stride;
+  for (const int axis : axes) {
+    if (shape[axis] != 1) {
+      if (stride && *stride != strides[axis] * shape[axis]) {
+        return std::nullopt;
+      }
+      stride = strides[axis];
+    }
   }
-  return walk.sizes.empty() ? otherwise : walk.strides[0];
+  return stride.value_or(otherwise);
 }
 
 Walk::Walk(Sizes all_sizes, Sizes all_strides, Axes axes) {

@@ -24,6 +24,15 @@ Order Lowering::free_order(ValueId result, Order natural) const {
   return is_output ? row_major(natural.size()) : std::move(natural);
 }
 
+void Lowering::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<void()> lower) {
+  // A place inside a Concat depends on the sizes of other nodes.
+  if (std::ranges::any_of(nodes.back()->outputs, [&](ValueId id) { return homes_.contains(id); })) {
+    lower();
+  } else {
+    builder.add_or_repeat(nodes, lower);
+  }
+}
+
 Placement Lowering::allocate(ValueId id, const Order& order) {
   const Fact& value = fact(id);
   const Strides dense = strides_in(value.shape, order);

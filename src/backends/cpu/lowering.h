@@ -49,6 +49,9 @@ class Lowering {
   /// since that saves a copy, or else `natural`.
   Order free_order(ValueId result, Order natural) const;
 
+  /// Has `lower` add the steps of these nodes, unless those of the last plan will do.
+  void add_or_repeat(std::span<const Node* const> nodes, FunctionRef<void()> lower);
+
   /// Places a result in that order: inside the Concat that reads it if it can, else densely.
   Placement allocate(ValueId id, const Order& order);
 
