@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -87,6 +88,39 @@ class BoundRunner {
   std::atomic<bool> busy_ = false;
 };
 
+nb::dict to_dict(const Named<Tensor>& tensors) {
+  nb::dict result;
+  for (const auto& [name, tensor] : tensors) {
+    result[to_text(name)] = to_array(tensor);
+  }
+  return result;
+}
+
+struct BoundStream {
+  nb::list inputs() const { return to_list(stream.inputs()); }
+  nb::list outputs() const { return to_list(stream.outputs()); }
+  void reset() { stream.reset(); }
+
+  nb::dict run(const nb::list& feeds) {
+    const Views views(feeds);
+    const Named<Tensor> results = without_gil([&] { return stream.run(views.get()); });
+    warnings->issue();
+    return to_dict(results);
+  }
+
+  nb::dict state() const {
+    return to_dict(without_gil([&] { return stream.state(); }));
+  }
+
+  void set_state(const nb::list& state) {
+    const Views views(state);
+    without_gil([&] { stream.set_state(views.get()); });
+  }
+
+  Stream stream;
+  std::shared_ptr<Warnings> warnings;
+};
+
 class BoundSession {
  public:
   static BoundSession from_path(const nb::bytes& path, Options options) {
@@ -114,9 +148,31 @@ class BoundSession {
 
   nb::dict run(const nb::list& feeds) const {
     const Views views(feeds);
-    nb::dict results;
-    for (const auto& [name, tensor] : call([&] { return session_.run(views.get()); })) {
-      results[to_text(name)] = to_array(tensor);
+    return to_dict(call([&] { return session_.run(views.get()); }));
+  }
+
+  BoundStream* stream(const nb::list& initial) const {
+    const Views views(initial);
+    return std::make_unique<BoundStream>(
+               BoundStream{call([&] { return session_.stream(views.get()); }), warnings_})
+        .release();
+  }
+
+  nb::list run_streams(const nb::list& streams, const nb::list& frames) const {
+    std::vector<Stream*> members;
+    members.reserve(streams.size());
+    for (const nb::handle stream : streams) {
+      members.push_back(&nb::cast<BoundStream&>(stream).stream);
+    }
+    std::deque<Views> views;
+    std::vector<Feeds> feeds;
+    feeds.reserve(frames.size());
+    for (const nb::handle frame : frames) {
+      feeds.push_back(views.emplace_back(nb::cast<nb::list>(frame)).get());
+    }
+    nb::list results;
+    for (const Named<Tensor>& own : call([&] { return session_.run_streams(members, feeds); })) {
+      results.append(to_dict(own));
     }
     return results;
   }
@@ -184,6 +240,14 @@ void add_constants(Options& options, const nb::list& tagged, bool untyped) {
   }
 }
 
+void add_state(Options& options, nb::handle output, nb::handle input) {
+  options.state.add(to_name(output), to_name(input));
+}
+
+void add_context(Options& options, nb::handle input, std::int64_t samples) {
+  options.context.add(to_name(input), samples);
+}
+
 nb::list list_devices() {
   nb::list result;
   for (const Device& device : without_gil(devices)) {
@@ -208,7 +272,16 @@ void define(nb::module_& module) {
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
            "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none())
-      .def("add_constants", add_constants, "values"_a, "untyped"_a);
+      .def("add_constants", add_constants, "values"_a, "untyped"_a)
+      .def("add_state", add_state, "output"_a.none(), "input"_a.none())
+      .def("add_context", add_context, "input"_a.none(), "samples"_a);
+  nb::class_<BoundStream>(module, "Stream")
+      .def("inputs", &BoundStream::inputs)
+      .def("outputs", &BoundStream::outputs)
+      .def("run", &BoundStream::run)
+      .def("state", &BoundStream::state)
+      .def("set_state", &BoundStream::set_state)
+      .def("reset", &BoundStream::reset);
   nb::class_<BoundRunner>(module, "Runner")
       .def("outputs", &BoundRunner::outputs)
       .def("run", &BoundRunner::run, "feeds"_a, "out"_a, "timeout"_a.none())
@@ -221,6 +294,8 @@ void define(nb::module_& module) {
       .def("metadata", &BoundSession::metadata)
       .def("run", &BoundSession::run)
       .def("prepare", &BoundSession::prepare, nb::rv_policy::take_ownership)
+      .def("stream", &BoundSession::stream, nb::rv_policy::take_ownership)
+      .def("run_streams", &BoundSession::run_streams)
       .def("explain", &BoundSession::explain)
       .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a);
 }

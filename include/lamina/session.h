@@ -60,6 +60,10 @@ struct Options {
   std::optional<std::uint64_t> seed;
   /// Inputs that are fixed for good, and folded: `{{"sr", 16000}}`. They are inputs no longer.
   Named<Constant> constants;
+  /// For streams: each output's name, with the input that it becomes in the next frame.
+  Named<std::string> state;
+  /// For streams: how many of an input's last samples, along its last axis, go before each frame.
+  Named<std::int64_t> context;
 };
 
 struct ProfileOptions {
@@ -100,6 +104,39 @@ class Runner {
   std::unique_ptr<Impl> impl_;
 };
 
+/// Carries `Options::state` and `Options::context` from frame to frame. It serves one thread at a
+/// time, throws `Error` in a second one, and keeps what it needs of its session alive.
+class Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  /// The session's without the state. An input of fixed length is shorter by its context.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+
+  /// The outputs that are no state, in the model's order. A run that throws changes nothing.
+  Named<Tensor> run(const Feeds& feeds);
+
+  /// A copy of all that is carried, by input: each state, and the samples of each context. Before
+  /// the first frame it has zeros for a batch of one, and lacks those whose shape awaits a frame.
+  Named<Tensor> state() const;
+
+  /// Replaces all that is carried with a copy of this. What it leaves out starts as zeros.
+  void set_state(const Feeds& state);
+
+  /// Back to the initial state.
+  void reset();
+
+ private:
+  friend class Session;
+  class Impl;
+  explicit Stream(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
 /// A loaded model. Any number of threads may use it at once, and its copies share it.
 class Session {
  public:
@@ -122,6 +159,14 @@ class Session {
   /// does that. An input of fixed shape may be left out.
   Runner prepare(const Named<Shape>& shapes = {}) const;
 
+  /// A new stream, whose state starts as given, else as zeros.
+  Stream stream(const Feeds& initial = {}) const;
+
+  /// A frame of each stream, with the results that it would get alone. Streams run as one batch
+  /// wherever that is sure to keep them apart. If this throws, no stream has changed.
+  std::vector<Named<Tensor>> run_streams(const std::vector<Stream*>& streams,
+                                         const std::vector<Feeds>& feeds) const;
+
   /// JSON: the file's producer, opsets, inputs, outputs, metadata, operators and weights.
   std::string info() const;
 
@@ -133,6 +178,7 @@ class Session {
 
  private:
   friend class Runner;
+  friend class Stream;
   class Impl;
   explicit Session(std::shared_ptr<const Impl> impl);
 

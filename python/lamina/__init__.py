@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _native
 from ._errors import Cancelled, DeviceError, Error, InvalidInput, InvalidModel, Unsupported
-from ._session import Runner, Session, ValueInfo
+from ._session import Runner, Session, Stream, ValueInfo
 
 __all__ = [
     "Cancelled",
@@ -18,6 +18,7 @@ __all__ = [
     "InvalidModel",
     "Runner",
     "Session",
+    "Stream",
     "Unsupported",
     "ValueInfo",
     "devices",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
-from ._arrays import Array, DType, Form, dtype_of, form_of, items_of, tag_buffer, tag_feeds
+from ._arrays import Array, DType, Form, Tagged, dtype_of, form_of, items_of, tag_buffer, tag_feeds
 from ._errors import InvalidInput, InvalidModel
 from ._options import to_integer, to_names, to_seconds, to_seed, to_switch, to_word
 
@@ -53,6 +53,8 @@ class Session:
         outputs: The tensors to compute, intermediate ones too. By default the model's outputs.
             An input that these do not need becomes optional.
         constants: Inputs that are fixed for good, and folded: {"sr": 16000}.
+        state: For streams: each output's name, with the input that it becomes in the next frame.
+        context: For streams: how many of an input's last samples go before each frame.
         seed: For random operators. By default each session draws its own.
     """
 
@@ -68,6 +70,8 @@ class Session:
         fallback: bool = True,
         outputs: Iterable[str] | None = None,
         constants: Mapping[str, Any] | None = None,
+        state: Mapping[str, str] | None = None,
+        context: Mapping[str, int] | None = None,
         seed: int | None = None,
     ) -> None:
         options = _native.Options(
@@ -84,6 +88,10 @@ class Session:
             untyped = isinstance(value, int | float | list | tuple | range)
             untyped = untyped and not isinstance(value, np.generic)
             options.add_constants(tag_feeds({name: value}, {}), untyped)
+        for output, name in () if state is None else items_of(state, "state"):
+            options.add_state(output, name)
+        for name, samples in () if context is None else items_of(context, "context"):
+            options.add_context(name, to_integer("context", samples))
         if isinstance(model, str | os.PathLike):
             self._native = _native.Session.from_path(_encode_path(model), options)
         else:
@@ -117,6 +125,28 @@ class Session:
         items = () if shapes is None else items_of(shapes, "shapes")
         native = self._native.prepare([(name, _to_shape(name, shape)) for name, shape in items])
         return Runner(native, self._dtypes)
+
+    def stream(self, initial: Mapping[str, Any] | None = None) -> "Stream":
+        """A new stream, whose state starts as given, by input, and else as zeros."""
+        state = [] if initial is None else _tag_state(initial, self._dtypes)
+        return Stream(self._native.stream(state), self._dtypes)
+
+    def run_streams(
+        self, streams: Iterable["Stream"], feeds: Iterable[Mapping[str, Any]]
+    ) -> list[dict[str, Array]]:
+        """Runs a frame of each stream, and gives each the results that it would get alone.
+
+        Streams run as one batch wherever that is sure to keep them apart. If this raises an error,
+        no stream has changed.
+        """
+        members = list(streams) if isinstance(streams, Iterable) else [None]
+        natives = [stream._native for stream in members if isinstance(stream, Stream)]
+        if len(natives) != len(members):
+            raise InvalidInput("streams must be a list of what Session.stream gives")
+        if isinstance(feeds, Mapping) or not isinstance(feeds, Iterable):
+            raise InvalidInput("feeds must be a list with one dict for each stream")
+        frames = [tag_feeds(frame, self._dtypes) for frame in feeds]
+        return self._native.run_streams(natives, frames)
 
     def explain(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         """The steps that a run on these inputs takes."""
@@ -185,6 +215,54 @@ class Runner:
     def cancel(self) -> None:
         """From any thread: makes the run in progress raise `Cancelled` before its next step."""
         self._native.cancel()
+
+
+class Stream:
+    """Carries a session's `state` and `context` from frame to frame. From `Session.stream`.
+
+    It serves one thread at a time.
+    """
+
+    def __init__(self, native: _native.Stream, dtypes: Mapping[str, Form]) -> None:
+        self._native = native
+        self._dtypes = dtypes
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        """The session's without the state. An input of fixed length is shorter by its context."""
+        return _describe(self._native.inputs())
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        """The session's without the state."""
+        return _describe(self._native.outputs())
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy of all that is carried, by input: each state, and the samples of each context.
+
+        Assign a whole dict to change it; what that leaves out starts as zeros.
+        """
+        return self._native.state()
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        self._native.set_state(_tag_state(state, self._dtypes))
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+        """Runs the next frame, and gives the outputs that are no state.
+
+        A run that fails leaves the state as it was.
+        """
+        return self._native.run(tag_feeds(feeds, self._dtypes))
+
+    def reset(self) -> None:
+        """Goes back to the initial state."""
+        self._native.reset()
+
+
+def _tag_state(state: Mapping[str, Any], dtypes: Mapping[str, Form]) -> list[Tagged]:
+    return tag_feeds(dict(items_of(state, "a stream's state")), dtypes)
 
 
 def _encode_path(path: str | os.PathLike[str]) -> bytes:

@@ -28,6 +28,7 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   if (!options.outputs.empty()) {
     select_outputs(graph, options.outputs);
   }
+  add_state_outputs(graph, options.state);
   clean_up(graph,
            {.fold = options.backend != "reference", .fuse = options.fuse, .seed = options.seed});
   inputs =
@@ -35,6 +36,7 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   outputs = declarations(graph, graph.outputs);
   executable.emplace(graph, std::move(target));
   complete_outputs();
+  prepare_streams(options);
 }
 
 void Session::Impl::refuse_fixed(const Feeds& feeds) const {

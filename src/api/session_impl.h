@@ -1,9 +1,10 @@
-// What a session and its runners share.
+// What a session and its runners and streams share.
 #pragma once
 
 #include "inspect/reports.h"
 #include "lamina/session.h"
 #include "runtime/executable.h"
+#include "runtime/stream.h"
 
 namespace lamina {
 
@@ -29,10 +30,17 @@ class Session::Impl {
   std::vector<ValueInfo> outputs;
   std::optional<Executable> executable;
 
+  std::optional<Streamer> streamer;
+  /// What a stream's frame takes and gives.
+  std::vector<ValueInfo> frame_inputs;
+  std::vector<ValueInfo> frame_outputs;
+
  private:
   /// A file seldom declares an intermediate tensor, so the shape rules are tried on inputs of a
   /// likely size. That gives the type and the rank; sizes count only if none was made up.
   void complete_outputs();
+
+  void prepare_streams(const Options& options);
 
   std::vector<std::string> fixed_names_;
 };

@@ -79,3 +79,79 @@ def needs_fallback():
 
 def unknown_operator():
     return build([helper.make_node("Frobnicate", ["x"], ["y"])], [value("x", [1])], [value("y")])
+
+
+def running_sum(x=("batch", 3), total=("batch", 3)):
+    """`next` is `total` + `x`, and `y` is twice that."""
+    return build(
+        [
+            helper.make_node("Add", ["total", "x"], ["next"]),
+            helper.make_node("Add", ["next", "next"], ["y"]),
+        ],
+        [value("x", x), value("total", total)],
+        [value("y"), value("next", total)],
+    )
+
+
+def detector():
+    """Like a voice detector: samples [?,?], a state [2,?,4] and a rate give a score [?,1]."""
+    random = np.random.default_rng(0)
+    node = helper.make_node
+    return build(
+        [
+            node("Unsqueeze", ["input", "one"], ["wave"]),
+            node("Conv", ["wave", "filters"], ["bands"]),
+            node("ReduceMean", ["bands"], ["features"], axes=[2], keepdims=0),
+            node("Cast", ["sr"], ["rate"], to=1),
+            node("Div", ["hertz", "rate"], ["gain"]),
+            node("Mul", ["features", "gain"], ["scaled"]),
+            node("Gather", ["state", "first"], ["h"]),
+            node("Gather", ["state", "second"], ["c"]),
+            node("Gemm", ["h", "recurrence", "scaled"], ["sum"]),
+            node("Add", ["sum", "c"], ["mixed"]),
+            node("Tanh", ["mixed"], ["h1"]),
+            node("Unsqueeze", ["h1", "zero"], ["h2"]),
+            node("Unsqueeze", ["h", "zero"], ["c2"]),
+            node("Concat", ["h2", "c2"], ["stateN"], axis=0),
+            node("MatMul", ["h1", "head"], ["output"]),
+        ],
+        [value("input", [None, None]), value("state", [2, None, 4]), value("sr", [], "int64")],
+        [value("output", [None, 1]), value("stateN", [2, None, 4])],
+        {
+            "filters": random.normal(size=(4, 1, 5)).astype("float32"),
+            "recurrence": random.normal(size=(4, 4)).astype("float32") / 4,
+            "head": random.normal(size=(4, 1)).astype("float32"),
+            "hertz": np.array(16000, "float32"),
+            "first": np.array(0),
+            "second": np.array(1),
+            "zero": np.array([0]),
+            "one": np.array([1]),
+        },
+    )
+
+
+def decoder(batch="batch", length="length", past="past_length"):
+    """One head of attention from the last of the `tokens` to all so far, which `past` caches."""
+    random = np.random.default_rng(0)
+    node = helper.make_node
+    return build(
+        [
+            node("Gather", ["table", "tokens"], ["new"]),
+            node("Concat", ["past", "new"], ["present"], axis=1),
+            node("Slice", ["new", "last", "end", "one"], ["query"]),
+            node("Transpose", ["present"], ["keys"], perm=[0, 2, 1]),
+            node("MatMul", ["query", "keys"], ["scores"]),
+            node("Softmax", ["scores"], ["weights"]),
+            node("MatMul", ["weights", "present"], ["attended"]),
+            node("MatMul", ["attended", "head"], ["logits"]),
+        ],
+        [value("tokens", [batch, length], "int64"), value("past", [batch, past, 8])],
+        [value("logits", [batch, 1, 11]), value("present", [batch, None, 8])],
+        {
+            "table": random.normal(size=(11, 8)).astype("float32") / 2,
+            "head": random.normal(size=(8, 11)).astype("float32"),
+            "last": np.array([-1]),
+            "end": np.array([2**62]),
+            "one": np.array([1]),
+        },
+    )
