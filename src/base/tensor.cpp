@@ -1,5 +1,7 @@
 #include "lamina/tensor.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "base/os.h"
 #include "base/shape.h"
@@ -70,7 +72,9 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullp
   if (dtype == DType::sequence) {
     throw InvalidInput("a sequence is made from its items, by Tensor::sequence");
   }
-  elements_ = os::allocate(bytes());
+  // Planning makes many lists of sizes. One block for elements and share count is far quicker.
+  using Small = std::array<std::int64_t, 6>;
+  elements_ = bytes() <= sizeof(Small) ? std::make_shared<Small>() : os::allocate(bytes());
 }
 
 Tensor Tensor::sequence(std::vector<Tensor> items) {

@@ -11,6 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/view.h"
+#include "passes/collect_sizes.h"
 
 namespace lamina::cpu {
 namespace {
@@ -82,7 +83,8 @@ class CpuBackend final : public Backend {
     if (!fuse) {
       return {express};
     }
-    std::vector<Pass> list = everything().before_epilogues;
+    std::vector<Pass> list{{"collect_sizes", collect_sizes}};
+    std::ranges::copy(everything().before_epilogues, std::back_inserter(list));
     list.push_back(express);
     list.push_back({"absorb_pads", absorb_pads});
     list.push_back({"fuse_epilogues", [](Graph& graph, const PassContext& context) {
