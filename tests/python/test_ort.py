@@ -10,7 +10,7 @@ from onnxruntime.capi import onnxruntime_pybind11_state
 
 import lamina
 import lamina.ort
-from python.tiny_models import identity, sum_and_difference, unknown_operator
+from python.tiny_models import build, identity, sum_and_difference, unknown_operator, value
 
 A = np.array([[1, -2, 3]], np.float32)
 B = np.array([[4, -5, 6]], np.float32)
@@ -101,6 +101,38 @@ def test_inputs_and_outputs_are_described(api, dtype, name, shape):
     (given,), (result,) = session.get_inputs(), session.get_outputs()
     assert (given.name, given.type, given.shape) == ("x", f"tensor({name})", shape or [])
     assert (result.name, result.type, result.shape) == ("y", f"tensor({name})", shape or [])
+
+
+def test_sequences_and_optionals(api):
+    helper = onnx.helper
+    row = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [None])
+    rows = helper.make_value_info("rows", helper.make_sequence_type_proto(row))
+    maybe = helper.make_value_info("maybe", helper.make_optional_type_proto(row))
+    nodes = [
+        helper.make_node("SequenceErase", ["rows"], ["fewer"]),
+        helper.make_node("OptionalHasElement", ["maybe"], ["given"]),
+    ]
+    outputs = [helper.make_value_info("fewer", rows.type), value("given", [], "bool")]
+    session = api.InferenceSession(build(nodes, [rows, maybe], outputs))
+    assert [(given.type, given.shape) for given in session.get_inputs()] == [
+        ("seq(tensor(float))", []),
+        ("optional(tensor(float))", [None]),
+    ]
+    for extra, want in [({}, False), ({"maybe": None}, False), ({"maybe": A[0]}, True)]:
+        fewer, given = session.run(None, {"rows": [A[0], B[0, :1]], **extra})
+        assert (lists(fewer), given.item()) == (A.tolist(), want)
+
+
+def test_a_seed_makes_random_operators_repeatable(monkeypatch):
+    monkeypatch.setattr("lamina.ort._session._seed", None)
+    node = onnx.helper.make_node("RandomNormalLike", ["x"], ["y"])
+
+    def draw(seed):
+        lamina.ort.set_seed(seed)
+        session = lamina.ort.InferenceSession(build([node], [value("x")], [value("y")]))
+        return lists(session.run(None, {"x": A}))
+
+    assert draw(1) == draw(1) != draw(2)
 
 
 def test_an_overridden_dimension_shows(api):

@@ -28,7 +28,7 @@ from ._options import (
     SessionOptions,
     get_available_providers,
 )
-from ._session import InferenceSession
+from ._session import InferenceSession, set_seed
 
 __all__ = [
     "EPFail",
@@ -59,6 +59,7 @@ __all__ = [
     "get_version_string",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 # The release whose API this follows, since clients compare it with the oldest that they accept.

@@ -27,13 +27,16 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if size and not address:
         raise _errors.InvalidArgument("the buffer's address is null")
-    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+    memory = memoryview((ctypes.c_char * size).from_address(address))
+    return np.frombuffer(memory, dtype).reshape(shape)
 
 
 class OrtValue:
     """A tensor. It shares the memory of the array that it was made from."""
 
     def __init__(self, array: Array) -> None:
+        if not isinstance(array, np.ndarray):
+            raise _errors.NotImplemented(f"an OrtValue holds an array, not {type(array).__name__}")
         self._array = array
 
     @classmethod

@@ -45,8 +45,10 @@ def tensor_type(dtype: DType | None) -> str:
 
 
 def node_arg(value: ValueInfo, sizes: Mapping[Any, int]) -> NodeArg:
-    shape = [sizes.get(axis, axis) for axis in value.shape or ()]
-    return NodeArg(value.name, tensor_type(value.dtype), shape)
+    kind, shape = tensor_type(value.dtype), [sizes.get(axis, axis) for axis in value.shape or ()]
+    if value.sequence:
+        kind, shape = f"seq({kind})", []
+    return NodeArg(value.name, f"optional({kind})" if value.optional else kind, shape)
 
 
 def read_metadata(file: BinaryIO) -> ModelMetadata:

@@ -27,6 +27,14 @@ Model = str | os.PathLike[str] | bytes
 # They steer ONNX Runtime's optimiser, and its retreat from a provider that fails.
 _TUNING_ARGUMENTS = {"disabled_optimizers", "enable_fallback"}
 
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators of later sessions repeatable. Their values are Lamina's own."""
+    global _seed
+    _seed = seed
+
 
 class InferenceSession:
     """A loaded model. Any number of threads may use it at once."""
@@ -53,11 +61,12 @@ class InferenceSession:
         # ONNX Runtime takes its default for a negative count too.
         threads = options.intra_op_num_threads if options.intra_op_num_threads > 0 else None
         try:
-            self._session = Session(path_or_bytes, threads=threads)
+            self._session = Session(path_or_bytes, threads=threads, seed=_seed)
         except Error as error:
             raise translate(error) from None
         self._metadata.custom_metadata_map = self._session.metadata
         self._inputs = {value.name: value for value in self._session.inputs}
+        self._required = [name for name, value in self._inputs.items() if not value.optional]
         self._outputs = {value.name: value for value in self._session.outputs}
         self._sizes = dict(options._sizes)
 
@@ -73,7 +82,7 @@ class InferenceSession:
         for name in output_names or ():
             if name not in self._outputs:
                 raise InvalidArgument(f'the model has no output "{name}": {list(self._outputs)}')
-        if missing := [name for name in self._inputs if name not in input_feed]:
+        if missing := [name for name in self._required if name not in input_feed]:
             raise ValueError(f"the inputs {missing} are missing; given are {list(input_feed)}")
         feeds = {
             name: _adapt(value, self._inputs.get(name))
@@ -163,7 +172,7 @@ def _adapt(value: Any, declared: ValueInfo | None) -> Any:
     """Takes what ONNX Runtime takes and `Session.run` does not, if no value changes by it."""
     if isinstance(value, OrtValue):
         value = value.numpy()
-    if declared is None:
+    if declared is None or declared.sequence:
         return value
     if isinstance(value, list):
         value = _from_list(value, declared)
