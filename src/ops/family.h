@@ -64,6 +64,7 @@ Family loss_operators();
 Family math_operators();
 Family matmul_operators();
 Family normalization_operators();
+Family packed_block_operators();
 Family pad_operators();
 Family patch_operators();
 Family pool_operators();

@@ -1,6 +1,9 @@
 // GridSample, which reads an image at positions that a tensor holds, and AffineGrid, which makes
 // such positions.
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
 
 #include "ops/checks.h"
 #include "ops/family.h"
@@ -43,26 +46,16 @@ class GridSample final : public Operator {
   }
 
   void run(const Arguments& inputs, const Arguments& outputs) const override {
-    const Sizes image = Sizes(inputs[0].shape).subspan(2);
-    const int64_t channels = inputs[0].shape[1];
-    const int64_t input_pixels = element_count(image);
-    const int64_t output_pixels = element_count(Sizes(outputs[0].shape).subspan(2));
-    const std::vector<double> x = to_doubles(inputs[0].value);
+    const Fact& x = inputs[0];
+    const Fact& y = outputs[0];
     const std::vector<double> grid = to_doubles(inputs[1].value);
-
-    std::vector<double> y(outputs[0].size());
-    std::vector<Tap> taps;
-    for (int64_t point = 0; point < inputs[0].shape[0] * output_pixels; ++point) {
-      find_taps(std::span(grid).subspan(point * image.size(), image.size()), image, taps);
-      for (int64_t c = 0; c < channels; ++c) {
-        const int64_t map = point / output_pixels * channels + c;
-        for (const Tap& tap : taps) {
-          y[map * output_pixels + point % output_pixels] +=
-              tap.weight * x[map * input_pixels + tap.pixel];
-        }
-      }
+    if (x.dtype == DType::float32) {
+      sample(x.shape, x.value.data<float>(), grid, y.shape, y.value.data<float>());
+      return;
     }
-    store(y, outputs[0].value);
+    std::vector<double> values(y.size());
+    sample(x.shape, to_doubles(x.value).data(), grid, y.shape, values.data());
+    store(values, y.value);
   }
 
   double flops(const Arguments& inputs, const Arguments& outputs) const override {
@@ -105,25 +98,61 @@ class GridSample final : public Operator {
     return phase < size ? phase : 2 * size - 1 - phase;
   }
 
-  void find_taps(std::span<const double> coordinates, Sizes image, std::vector<Tap>& taps) const {
-    taps.assign(1, {0, 1});
+  /// Appends the cells that one point reads.
+  void add_taps(const double* coordinates, Sizes image, std::vector<Tap>& taps) const {
+    // Three axes of four taps, and the stage before.
+    std::array<Tap, 64> current;
+    std::array<Tap, 16> earlier;
+    current[0] = {0, 1};
+    int count = 1;
     for (std::size_t axis = 0; axis < image.size(); ++axis) {
       const double position = position_of(coordinates[image.size() - 1 - axis], image[axis]);
       const int64_t first = mode_ == Mode::nearest ? static_cast<int64_t>(std::nearbyint(position))
                                                    : static_cast<int64_t>(std::floor(position)) -
                                                          taps_on_axis() / 2 + 1;
-      const int64_t earlier = std::ssize(taps);
+      const int earlier_count = std::exchange(count, 0);
+      std::copy_n(current.begin(), earlier_count, earlier.begin());
       for (int64_t index = first; index < first + taps_on_axis(); ++index) {
         const int64_t cell = cell_of(index, image[axis]);
         const double distance = position - static_cast<double>(index);
         const double weight = mode_ == Mode::nearest  ? 1
                               : mode_ == Mode::linear ? linear_filter(distance)
                                                       : cubic_filter(distance, -0.75);
-        for (int64_t i = 0; cell >= 0 && i < earlier; ++i) {
-          taps.push_back({taps[i].pixel * image[axis] + cell, taps[i].weight * weight});
+        for (int i = 0; cell >= 0 && i < earlier_count; ++i) {
+          current[count++] = {earlier[i].pixel * image[axis] + cell, earlier[i].weight * weight};
         }
       }
-      taps.erase(taps.begin(), taps.begin() + earlier);
+    }
+    taps.insert(taps.end(), current.begin(), current.begin() + count);
+  }
+
+  /// All channels share the taps of a stretch of points, which is short enough to stay in cache.
+  template <class T>
+  void sample(Sizes from, const T* x, std::span<const double> grid, Sizes to, T* y) const {
+    constexpr int64_t kStretch = 1024;
+    const Sizes image = from.subspan(2);
+    const int64_t pixels = element_count(image);
+    const int64_t points = element_count(to.subspan(2));
+    std::vector<Tap> taps;
+    std::vector<std::size_t> ends;
+    for (int64_t n = 0; n < from[0]; ++n) {
+      for (int64_t first = 0; first < points; first += kStretch) {
+        taps.clear();
+        ends.resize(std::min(kStretch, points - first));
+        for (std::size_t i = 0; i < ends.size(); ++i) {
+          add_taps(&grid[(n * points + first + i) * image.size()], image, taps);
+          ends[i] = taps.size();
+        }
+        for (int64_t map = n * from[1]; map < (n + 1) * from[1]; ++map) {
+          for (std::size_t i = 0, t = 0; i < ends.size(); ++i) {
+            double sum = 0;
+            for (; t < ends[i]; ++t) {
+              sum += taps[t].weight * x[map * pixels + taps[t].pixel];
+            }
+            y[map * points + first + i] = sum;
+          }
+        }
+      }
     }
   }
 

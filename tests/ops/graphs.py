@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import lamina
 
@@ -21,6 +23,10 @@ def ints(*values):
     return np.array(values, np.int64)
 
 
+def typed(dtype, *values):
+    return np.array(values, dtype)
+
+
 def ones(*shape):
     return np.ones(shape, np.float32)
 
@@ -28,6 +34,21 @@ def ones(*shape):
 def counting(*shape):
     """1, 2, 3 and so on."""
     return np.arange(1, np.prod(shape) + 1, dtype=np.float32).reshape(shape)
+
+
+def draw(rng, low, high, count=None):
+    """Integers from `low` to `high`, both included."""
+    return rng.integers(low, np.add(high, 1), count).tolist()
+
+
+def normal(rng, *shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def load_text(text, opset=22, **options):
+    """A session for a graph in ONNX's text syntax."""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]>' + text)
+    return lamina.Session(model.SerializeToString(), **options)
 
 
 class Call:
@@ -72,6 +93,9 @@ class Call:
         options.log_severity_level = 4
         session = onnxruntime.InferenceSession(self.model.SerializeToString(), options)
         return session.run(None, self.feeds)
+
+    def run_onnx_reference(self):
+        return ReferenceEvaluator(self.model).run(None, self.feeds)
 
 
 def assert_same(got, want, rtol=1e-5, atol=1e-5, note=""):

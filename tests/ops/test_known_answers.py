@@ -3,16 +3,12 @@
 import numpy as np
 import pytest
 
-from ops.graphs import BACKENDS, Call, assert_same, counting, floats, ints, ones
+from ops.graphs import BACKENDS, Call, assert_same, counting, floats, ints, ones, typed
 
 INF, NAN = np.inf, np.nan
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
 FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-
-
-def typed(dtype, *values):
-    return np.array(values, dtype)
 
 
 WINDOWS = {

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from lamina import InvalidInput, InvalidModel, Unsupported
-from ops.graphs import BACKENDS, Call, floats, ints, ones
+from ops.graphs import BACKENDS, Call, floats, ints, ones, typed
 
 IMAGE = ones(1, 4, 5, 5)
 WEIGHT = ones(2, 4, 3, 3)
 HUGE = 2**62
+BYTES = typed("u1", 0, 255)
+TOKENS = [ones(1, 2, 4)] * 3
+HEADS = {"q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"}
 
 INVALID_MODELS = [
     (Call("Conv", IMAGE), "its input 1 is missing"),
@@ -32,6 +35,19 @@ INVALID_MODELS = [
     (Call("Einsum", ones(2), equation="i->j"), "a letter in its result"),
     (Call("Einsum", ones(2), equation="i,i"), "one term for each of the 1 inputs"),
     (Call("Einsum", ones(2), equation="..i"), "only letters and one ellipsis"),
+    (Call("BitShift", BYTES, BYTES), 'the attribute "direction" is missing'),
+    (Call("BitCast", IMAGE, to=7), '"a" holds float32, which is not as wide as int64'),
+    (Call("Pack", BYTES, bits=2, radix=4), 'either "bits", or "radix" and "group_size"'),
+    (Call("Pack", BYTES, radix=256, group_size=8), "do not fit in 63 bits"),
+    (Call("DequantizePacked", BYTES, format="gguf:q4_0", shape=[8]), "end in a multiple of 32"),
+    (Call("Compress", ones(1), ints(1)), '"b" must hold bool, not int64'),
+    (Call("ReverseSequence", IMAGE, ints(1), time_axis=1), "one must be 0 and the other 1"),
+    (Call("RoiAlign", IMAGE, ones(1, 4), ints(0), output_width=0), "must be at least 1, not 0"),
+    (Call("MaxRoiPool", IMAGE, ones(1, 5), pooled_shape=[2]), "must have 2 values, not 1"),
+    (Call("RandomNormalLike", ints(1)), "it draws floating-point numbers, not int64"),
+    (Call("Multinomial", ones(1, 1), dtype=1), "it draws int32 or int64, not float32"),
+    (Call("LinearAttention", *TOKENS, q_num_heads=2, kv_num_heads=2), "rule needs decay"),
+    (Call("LinearAttention", *TOKENS, **HEADS, v_num_heads=3), "but they have 2 and 3"),
 ]
 
 INVALID_INPUTS = [
@@ -73,12 +89,51 @@ INVALID_INPUTS = [
     (Call("ScatterND", ones(3), ints([-4]), ones(1)), "the index -4 is outside"),
     (Call("TopK", ones(3), ints(4), outputs=2), "cannot take 4 elements"),
     (Call("Range", floats(0), floats(1), floats(0)), "cannot be zero"),
+    (Call("Compress", ones(1), typed("?", 0, 1)), 'keeps slice 1, but "a" [1] has only 1'),
+    (Call("DequantizePacked", BYTES, format="gguf:q4_0", shape=[64]), "must have the shape [36]"),
+    (Call("Unique", ones(2), axis=1), '"a" [2] has no axis 1'),
+    (Call("NonMaxSuppression", ones(1, 2, 4), ones(1, 1, 3)), "must have the shape [1,3,4]"),
+    (Call("NonMaxSuppression", ones(1, 1, 4), ones(1, 1, 1), None, floats(2)), "from 0 to 1"),
+    (Call("RoiAlign", IMAGE, ones(1, 4), ints(1)), 'the batch index 1 is outside "a"'),
+    (Call("RoiAlign", ones(1, 1, 0, 1), ones(1, 4), ints(0)), "has nothing to sample"),
+    (Call("MaxRoiPool", IMAGE, -ones(1, 5), pooled_shape=[1, 1]), "batch index -1 is outside"),
+    (Call("AffineGrid", ones(1, 2, 3), ints(2, 1, 4, 4)), "must have the shape [2,2,3]"),
+    (Call("Col2Im", ones(1, 4, 3), ints(3, 3), ints(2, 2)), "of 4 taps, at 4 positions"),
+    (Call("CenterCropPad", IMAGE, ints(2, 2)), "must have 4 values"),
+    (Call("OneHot", ints(0), np.array(-1), ones(2)), "negative size"),
+    (Call("OneHot", ints(0), np.array(2), ones(1)), '"c" [1] must have the shape [2]'),
+    (Call("Det", ones(2, 3)), "must hold square matrices"),
+    (Call("ReverseSequence", ones(2, 1), ints(3)), "the length 3 is outside axis 0"),
+    (Call("TensorScatter", ones(1, 3, 1), ones(1, 2, 1), ints(2)), "2 steps from index 2 are"),
+    (Call("TensorScatter", ones(1, 3, 1), ones(1, 4, 1)), "only by being shorter along axis 1"),
+    (Call("Pack", BYTES, bits=7), "must be below 128, but one is 255"),
+    (Call("Unpack", BYTES, np.array(5), bits=4), "5 codes take 3 words"),
+    (Call("Unpack", BYTES, np.array(10), radix=3, group_size=5), "below 243, but one is 255"),
+    (Call("GroupedMatMul", ones(1, 2), ones(3, 2, 2), ints([-1])), "the group -1 is outside"),
+    (Call("DeformConv", IMAGE, WEIGHT, ones(1, 18, 5, 5)), "must have the shape [1,18,3,3]"),
+    (Call("DeformConv", IMAGE, WEIGHT, ones(1, 54, 3, 3)), "into 3 groups of offsets"),
+    (Call("NegativeLogLikelihoodLoss", ones(1, 2), ints(2)), "the class 2 is outside axis 1"),
+    (Call("CausalConvWithState", ones(1, 2, 3), ones(2, 1, 0)), "must have the shape [2,1,1]"),
+    (Call("LinearAttention", *TOKENS, ones(1, 2, 2, 3), **HEADS), "the shape [1,2,2,2]"),
+    (Call("DFT", ones(4, 3)), "size 1 for real values or 2 for complex ones"),
+    (Call("DFT", ones(4, 2), onesided=1), "its spectrum cannot be one-sided"),
+    (Call("DFT", ones(4, 2), None, np.array(-1)), "holds the parts of a value"),
+    (Call("DFT", ones(4, 2), np.array(0)), "must be from 1 to 2^40, not 0"),
+    (Call("STFT", ones(1, 3, 1), np.array(1), ones(4)), "shorter than a frame of 4 samples"),
+    (Call("STFT", ones(1, 8, 1), np.array(0), ones(4)), "the step between frames must be"),
+    (Call("HannWindow", np.array(-1)), "negative size"),
+    (
+        Call("MelWeightMatrix", *map(np.array, [8, 16, 8000]), floats(0), floats(8000)),
+        "not within what a rate of 8000 Hz can hold",
+    ),
+    (Call("Bernoulli", floats([1.5])), "must be from 0 to 1, but one is 1.5"),
+    (Call("Multinomial", floats([[0, np.nan]])), 'row 0 of "a" [1,2] gives no probabilities'),
 ]
 
 UNSUPPORTED = [
     (Call("Conv", ones(1, 1, 1, 1, 1, 1), ones(1, 1, 1, 1, 1, 1)), "4 spatial axes"),
     (Call("BatchNormalization", IMAGE, *[ones(4)] * 4, training_mode=1), "training mode"),
-    (Call("Cast", IMAGE, to=8), "element type string"),
+    (Call("DequantizePacked", BYTES, format="gguf:iq1_s", shape=[256]), 'format "gguf:iq1_s"'),
 ]
 
 
@@ -92,3 +147,9 @@ UNSUPPORTED = [
 def test_refusal(kind, call, message, backend):
     with pytest.raises(kind, match=f'{call.op} "n": .*{re.escape(message)}'):
         call.run(backend)
+
+
+@pytest.mark.parametrize("call", [Call("Cast", IMAGE, to=8), Call("EyeLike", ones(2, 2), dtype=8)])
+def test_a_missing_element_type_is_named(call):
+    with pytest.raises(Unsupported, match=f'{call.op} with the element type string .*"n"'):
+        call.run("cpu")
