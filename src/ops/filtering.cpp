@@ -45,9 +45,9 @@ Tensor non_zero_places(const Tensor& x) {
 }
 
 /// A tensor as slices along one axis, or as single elements if the node names no axis.
-class Slices {
+class SlicedTensor {
  public:
-  Slices(const Fact& x, std::optional<int64_t> axis)
+  SlicedTensor(const Fact& x, std::optional<int64_t> axis)
       : tensor_(x.value),
         shape_(axis ? x.shape : Shape{x.size()}),
         axis_(axis ? resolve_axis(*axis, x) : 0) {}
@@ -115,7 +115,7 @@ class Compress final : public EagerOperator {
   std::vector<Tensor> compute(const Arguments& inputs) const override {
     expect_type(inputs[1], DType::boolean);
     expect_rank(inputs[1], 1);
-    const Slices slices(inputs[0], axis_);
+    const SlicedTensor slices(inputs[0], axis_);
     const Tensor found = non_zero_places(inputs[1].value);
     const Sizes kept(found.data<int64_t>(), found.size());
     if (!kept.empty() && kept.back() >= slices.lanes().length) {
@@ -138,7 +138,7 @@ class Unique final : public EagerOperator {
         sorted_(flag(node.attributes, "sorted", true)) {}
 
   std::vector<Tensor> compute(const Arguments& inputs) const override {
-    const Slices slices(inputs[0], axis_);
+    const SlicedTensor slices(inputs[0], axis_);
     std::vector<int64_t> firsts;
     const std::vector<int64_t> kinds = classify(keys_of(inputs[0].value), slices.lanes(), firsts);
 
