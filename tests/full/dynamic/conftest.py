@@ -1,6 +1,7 @@
 """These tests use the benchmark's models, and its environment."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,12 @@ sys.path.append(str(Path(__file__).parents[3]))
 from bench.engines import ort_session, reference_share
 
 import lamina
+
+
+@pytest.fixture(autouse=True)
+def allow_fallback():
+    """A reference kernel may run; `check_tuned` judges whether its time matters."""
+    warnings.filterwarnings("ignore", "the cpu backend has no kernel", RuntimeWarning)
 
 
 @pytest.fixture(scope="session")
