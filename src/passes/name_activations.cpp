@@ -50,10 +50,60 @@ class Matcher {
     return std::nullopt;
   }
 
-  /// The x in 1 + erf(x / sqrt 2).
-  Match gelu_gate(Match source) const {
-    return beside(argument(beside(source, Function::add, 1), Function::erf), Function::multiply,
-                  1 / std::numbers::sqrt2);
+  using Factors = std::vector<Source>;
+
+  /// Multiplies `number` by the immediates in a product, and lists its other factors. It does not
+  /// look into `x`.
+  void factorize(Source source, Source x, double& number, Factors& factors, int depth = 4) const {
+    const Instruction* product =
+        source == x || depth == 0 ? nullptr : call(source, Function::multiply);
+    const Instruction* power = source == x ? nullptr : call(source, Function::power);
+    if (product != nullptr) {
+      factorize(product->arguments[0], x, number, factors, depth - 1);
+      factorize(product->arguments[1], x, number, factors, depth - 1);
+    } else if (power != nullptr && (power->arguments[1] == Source::immediate(2) ||
+                                    power->arguments[1] == Source::immediate(3))) {
+      factors.insert(factors.end(), static_cast<size_t>(power->arguments[1].value),
+                     power->arguments[0]);
+    } else if (source.kind == Source::Kind::immediate) {
+      number *= source.value;
+    } else {
+      factors.push_back(source);
+    }
+  }
+
+  /// Whether it is sqrt(2 / pi) (x + 0.044715 x^3), however the factors are shared out.
+  bool is_gelu_cubic(Source source, Source x) const {
+    double outer = 1;
+    Factors factors;
+    factorize(source, x, outer, factors);
+    const auto outer_power = std::erase(factors, x);
+    const Instruction* sum = factors.size() == 1 ? call(factors[0], Function::add) : nullptr;
+    if (sum == nullptr) {
+      return false;
+    }
+    const double linear = std::sqrt(2 / std::numbers::pi);
+    const auto is_term = [&](Source term, double coefficient, size_t power) {
+      double number = outer;
+      Factors own;
+      factorize(term, x, number, own);
+      return std::erase(own, x) + outer_power == power && own.empty() &&
+             is_near(Source::immediate(static_cast<float>(number)), coefficient);
+    };
+    return std::ranges::any_of(std::array{0, 1}, [&](int side) {
+      return is_term(sum->arguments[side], linear, 1) &&
+             is_term(sum->arguments[1 - side], 0.044715 * linear, 3);
+    });
+  }
+
+  /// The kind of GELU that x * gate / 2 is.
+  std::optional<Function> doubled_gelu(Source x, Match gate) const {
+    const Match curve = beside(gate, Function::add, 1);
+    if (beside(argument(curve, Function::erf), Function::multiply, 1 / std::numbers::sqrt2) == x) {
+      return Function::gelu;
+    }
+    const Match cubic = argument(curve, Function::tanh);
+    return cubic && is_gelu_cubic(*cubic, x) ? std::optional(Function::gelu_tanh) : std::nullopt;
   }
 
   /// The activation of x that x * gate is.
@@ -64,8 +114,8 @@ class Matcher {
     if (argument(argument(gate, Function::tanh), Function::softplus) == x) {
       return Function::mish;
     }
-    if (gelu_gate(beside(gate, Function::multiply, 0.5)) == x) {
-      return Function::gelu;
+    if (const auto gelu = doubled_gelu(x, beside(gate, Function::multiply, 0.5))) {
+      return gelu;
     }
     const Instruction* hard = call(gate, Function::hard_sigmoid);
     if (hard != nullptr && hard->arguments[0] == x && is_near(hard->arguments[1], 1.0 / 6) &&
@@ -79,8 +129,10 @@ class Matcher {
     const Instruction* product = call(source, Function::multiply);
     const Instruction* halved = call(beside(source, Function::multiply, 0.5), Function::multiply);
     for (const int side : {0, 1}) {
-      if (halved != nullptr && gelu_gate(halved->arguments[1 - side]) == halved->arguments[side]) {
-        return Instruction{Function::gelu, {halved->arguments[side]}};
+      if (halved != nullptr) {
+        if (const auto gelu = doubled_gelu(halved->arguments[side], halved->arguments[1 - side])) {
+          return Instruction{*gelu, {halved->arguments[side]}};
+        }
       }
       if (product == nullptr) {
         continue;
@@ -90,9 +142,10 @@ class Matcher {
       if (const std::optional<Function> function = gated(x, gate)) {
         return Instruction{*function, {x}};
       }
-      if (const Match whole = beside(x, Function::multiply, 0.5);
-          whole && whole == gelu_gate(gate)) {
-        return Instruction{Function::gelu, {*whole}};
+      if (const Match whole = beside(x, Function::multiply, 0.5)) {
+        if (const auto gelu = doubled_gelu(*whole, gate)) {
+          return Instruction{*gelu, {*whole}};
+        }
       }
     }
     return std::nullopt;

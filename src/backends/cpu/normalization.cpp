@@ -1,4 +1,4 @@
-// InstanceNormalization and LayerNormalization: one pass finds each mean and deviation, and then
+// Normalisations over more than the cache holds: one pass finds each mean and deviation, and then
 // the normalisation is the start of the node's epilogue.
 
 #include "ops/normalization.h"
@@ -51,12 +51,16 @@ class Normalizer {
       kept[axis] = summed[axis] ? 1 : shape[axis];
     }
     const Strides per_sum = broadcast_strides(kept, strides_in(kept, folding_.order), shape);
+    if (const auto* op = operator_as<GroupNormalization>(node)) {
+      group_size_ = shape[1] / op->groups;
+      channel_stride_ = group_size_ > 1 ? per_sum[1] : 1;
+    }
     FinisherBuilder builder(lowering, step, grid);
     builder.start_from(builder.operand_at(folding_.input.address, folding_.input.strides));
     builder.then(Function::subtract, builder.operand_at(means_, per_sum));
     builder.then(Function::multiply, builder.operand_at(scales_, per_sum));
-    const bool per_channel = operator_as<InstanceNormalization>(node) != nullptr;
-    for (size_t input = 1; input < node.inputs.size(); ++input) {
+    const bool per_channel = operator_as<LayerNormalization>(node) == nullptr;
+    for (size_t input = 1; node.input(input) != kNoValue; ++input) {
       const ValueId id = node.inputs[input];
       builder.then(input == 1 ? Function::multiply : Function::add,
                    per_channel ? builder.operand_along(id, 1) : builder.operand(id));
@@ -75,15 +79,9 @@ class Normalizer {
     for_each_item(frame.team, parts_.count() * batches, values, [&](int64_t item, int /*thread*/) {
       measure(frame, folding_.batch(item % batches), item / batches);
     });
-    const auto* moments = frame.at<const Moments>(moments_);
-    for (int64_t sum = 0; sum < folding_.sums(); ++sum) {
-      Moments total = moments[sum];
-      for (int64_t part = 1; part < parts_.count(); ++part) {
-        total.join(moments[part * folding_.sums() + sum]);
-      }
-      frame.at<float>(means_)[sum] = static_cast<float>(total.mean);
-      frame.at<float>(scales_)[sum] =
-          static_cast<float>(1 / std::sqrt(total.squares / total.count + epsilon_));
+    for (int64_t group = 0; group < folding_.sums() / group_size_; ++group) {
+      join(frame,
+           group / channel_stride_ * channel_stride_ * group_size_ + group % channel_stride_);
     }
     frame.team.parallel(rows_.count() * columns_.count(), [&](int64_t task, int /*thread*/) {
       const Range down = rows_[task / columns_.count()];
@@ -115,10 +113,29 @@ class Normalizer {
     }
   }
 
+  /// Gives the sums of one group, from the first on, the mean and the scale of them all.
+  void join(const Frame& frame, int64_t first) const {
+    const int64_t end = first + group_size_ * channel_stride_;
+    Moments total;
+    for (int64_t sum = first; sum < end; sum += channel_stride_) {
+      for (int64_t part = 0; part < parts_.count(); ++part) {
+        total.join(frame.at<const Moments>(moments_)[part * folding_.sums() + sum]);
+      }
+    }
+    const auto scale = static_cast<float>(1 / std::sqrt(total.squares / total.count + epsilon_));
+    for (int64_t sum = first; sum < end; sum += channel_stride_) {
+      frame.at<float>(means_)[sum] = static_cast<float>(total.mean);
+      frame.at<float>(scales_)[sum] = scale;
+    }
+  }
+
   Folding folding_;
   /// Runs of the folding's pieces that are measured apart.
   Pieces parts_;
   float epsilon_;
+  /// The channels that share their moments, and the distance between their sums.
+  int64_t group_size_ = 1;
+  int64_t channel_stride_ = 1;
   Address moments_;
   Address means_;
   Address scales_;
@@ -142,10 +159,14 @@ void lower_normalization(Lowering& lowering, const Node& node) {
   const int64_t first_summed = layer == nullptr ? 2 : layer->axis + (layer->axis < 0 ? rank : 0);
   std::vector<bool> summed(rank, false);
   std::fill(summed.begin() + first_summed, summed.end(), true);
-  const float epsilon =
-      layer != nullptr ? layer->epsilon : operator_as<InstanceNormalization>(node)->epsilon;
+  const auto* group = operator_as<GroupNormalization>(node);
+  const float epsilon = layer != nullptr   ? layer->epsilon
+                        : group != nullptr ? group->epsilon
+                                           : operator_as<InstanceNormalization>(node)->epsilon;
   Kernel kernel = flushing(Normalizer(lowering, step, node, summed, epsilon));
-  step.finish(layer != nullptr ? "layer_normalization" : "instance_normalization",
+  step.finish(layer != nullptr   ? "layer_normalization"
+              : group != nullptr ? "group_normalization"
+                                 : "instance_normalization",
               std::move(kernel));
 }
 

@@ -44,6 +44,24 @@ HWY_INLINE Vector exp(Vector x) {
                             2 * 0.0418981029F, 2 * 0.00829028464F);
 }
 
+/// 2^(x factor), for an exponent in [-127.4, 0]. Below -126.5 it gives zero.
+HWY_INLINE Vector small_power_of_two(Vector x, Vector factor) {
+  // Adding 1.5 * 2^23 rounds to an integer n, and leaves the exponent field of 2^n in the low bits.
+  const Vector rounder = splat(0x1.8p23F + 127);
+  const Vector rounded = hn::MulAdd(x, factor, rounder);
+  const Vector fraction = hn::MulAdd(x, factor, rounder - rounded);
+  const hn::RebindToUnsigned<Tag> bits;
+  const Vector scale = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
+  // A minimax fit over [-0.5, 0.5], with a relative error of 9.2e-8.
+  return scale * polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.009671518F,
+                            0.0013264742F);
+}
+
+/// For the weights of a softmax, where x <= 0. The relative error grows with -x, to 1e-6 at -70.
+HWY_INLINE Vector exp_of_negative(Vector x) {
+  return small_power_of_two(at_least(x, splat(-88)), splat(std::numbers::log2e_v<float>));
+}
+
 HWY_INLINE Vector expm1(Vector x) {
   const Vector near_zero = hn::Expm1(kTag, clamp(x, splat(-1), splat(1)));
   return hn::IfThenElse(hn::Abs(x) < splat(1), near_zero, exp(x) - splat(1));
@@ -84,7 +102,12 @@ HWY_INLINE Vector erf(Vector x) {
 }
 
 HWY_INLINE Vector gelu(Vector x) {
-  const Vector tail = splat(0.5F) * erfc(hn::Abs(x) * splat(std::numbers::sqrt2_v<float> / 2));
+  // A weighted minimax fit of log2 of the normal distribution's tail, which leaves that within
+  // 3.6e-8. It falls all the way to minus infinity.
+  const Vector logarithm =
+      polynomial(hn::Abs(x), -1.F, -1.15110838F, -0.459170724F, -0.0526378174F, 0.00730468528F,
+                 -3.4639613e-4F, -9.07558479e-5F, 1.7836734e-5F, -9.50780636e-7F);
+  const Vector tail = small_power_of_two(at_least(logarithm, splat(-127)), splat(1));
   return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
 }
 
