@@ -5,9 +5,9 @@
 
 namespace lamina {
 
-/// Lets the readers of a Cast to the type that its input has read that input. Models that may run
-/// in half precision have many, which would keep their neighbours from fusing.
-void skip_idle_casts(Graph& graph, const PassContext& context);
+/// Lets the readers of an Identity, or of a Cast to the type that its input has, read that input.
+/// Some exporters put one between any two nodes, where it would keep them from fusing.
+void skip_identities(Graph& graph, const PassContext& context);
 
 /// Makes a `FusedAttention` of MatMul, scales, masks, Softmax and MatMul.
 void fuse_attention(Graph& graph, const PassContext& context);

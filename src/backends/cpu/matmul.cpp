@@ -10,19 +10,21 @@ namespace {
 
 /// The product's sizes, with vectors counted as matrices.
 struct Sizing {
-  Shape batch;
+  Sizes batch;
   int64_t rows = 1;
   int64_t depth = 1;
   int64_t columns = 1;
 };
 
-Shape leading(const Shape& shape) {
-  return {shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2)};
+Sizes leading(Sizes shape) {
+  return shape.first(shape.size() - std::min<size_t>(shape.size(), 2));
 }
 
-Sizing size_product(const Fact& a, const Fact& b, const Gemm* gemm) {
+Sizing size_product(const Fact& a, const Fact& b, const Fact& result, const Gemm* gemm) {
   const bool transpose_a = gemm != nullptr && gemm->transpose_a;
-  Sizing sizing{*broadcast(leading(a.shape), leading(b.shape))};
+  Sizing sizing{
+      .batch =
+          Sizes(result.shape).first(std::max(leading(a.shape).size(), leading(b.shape).size()))};
   sizing.depth = transpose_a ? a.shape[0] : a.shape.back();
   sizing.rows = a.size() / element_count(leading(a.shape)) / sizing.depth;
   sizing.columns = b.size() / element_count(leading(b.shape)) / sizing.depth;
@@ -34,27 +36,76 @@ Walk place_rows(Lowering& lowering, StepBuilder& step, ValueId id, const Sizing&
                 bool transposed, Address& address) {
   const Shape& shape = lowering.fact(id).shape;
   const size_t depth_axis = transposed ? 0 : shape.size() - 1;
-  const Placement placement = lowering.builder.laid_out(
-      id, [&](const Strides& strides) { return sizing.depth == 1 || strides[depth_axis] == 1; },
-      transposed ? Strides{1, sizing.depth} : dense_strides(shape));
+  const auto suits = [&](const Strides& strides) {
+    return sizing.depth == 1 || strides[depth_axis] == 1;
+  };
+  Placement placement = lowering.builder.placement(id);
+  if (!suits(placement.strides)) {
+    placement = lowering.builder.laid_out(
+        id, suits, transposed ? Strides{1, sizing.depth} : dense_strides(shape));
+  }
   address = step.read(id, placement);
-  const Shape batch = leading(shape);
-  Strides strides =
-      broadcast_strides(batch, Sizes(placement.strides).first(batch.size()), sizing.batch);
-  strides.push_back(shape.size() == 1 ? 0 : placement.strides[transposed ? 1 : batch.size()]);
-  Shape sizes = sizing.batch;
-  sizes.push_back(sizing.rows);
-  return {sizes, strides, row_major(sizes.size())};
+  const Sizes own = leading(shape);
+  const size_t axes = sizing.batch.size() + 1;
+  std::array<int64_t, kMaxRank + 1> sizes;
+  std::array<int64_t, kMaxRank + 1> strides;
+  for (size_t axis = 0; axis < sizing.batch.size(); ++axis) {
+    const size_t back = sizing.batch.size() - axis;
+    sizes[axis] = sizing.batch[axis];
+    strides[axis] =
+        back <= own.size() && own[own.size() - back] > 1 ? placement.strides[own.size() - back] : 0;
+  }
+  sizes[axes - 1] = sizing.rows;
+  strides[axes - 1] = shape.size() == 1 ? 0 : placement.strides[transposed ? 1 : own.size()];
+  return {Sizes(sizes).first(axes), Sizes(strides).first(axes), row_major(axes)};
+}
+
+/// B in panels, and the shape of the batch of matrices that are there.
+struct PackedMatrices {
+  Address address;
+  Shape batch;
+};
+
+/// A constant is packed once. Any other B is packed in each run from where it lies, and a matrix
+/// that a view repeats only once.
+PackedMatrices pack_right_side(Lowering& lowering, StepBuilder& step, ValueId id,
+                               const Panels& panels, bool transposed) {
+  const Shape& shape = lowering.fact(id).shape;
+  Shape batch(leading(shape).begin(), leading(shape).end());
+  if (lowering.builder.graph().values[id].constant) {
+    const Address address =
+        lowering.packed(step, id, pack_matrices(panels, element_count(batch), transposed));
+    return {address, std::move(batch)};
+  }
+  const Placement placement = lowering.builder.placement(id);
+  for (size_t axis = 0; axis < batch.size(); ++axis) {
+    batch[axis] = placement.strides[axis] == 0 ? 1 : batch[axis];
+  }
+  const int64_t row_stride = placement.strides[transposed ? 1 : batch.size()];
+  const int64_t column_stride = transposed ? placement.strides[0] : placement.strides.back();
+  StepBuilder packer(lowering.builder, "cpu");
+  const Address from = packer.read(id, placement);
+  const Address to = packer.use(
+      lowering.builder.temporary(element_count(batch) * panels.floats() * sizeof(float)));
+  packer.finish("pack", [=, matrices = Walk(batch, placement.strides, row_major(batch.size()))](
+                            const Frame& frame) {
+    pack_strided_matrices(panels, frame.at<const float>(from), matrices, row_stride, column_stride,
+                          frame.at<float>(to), frame.team);
+  });
+  return {step.use(to), std::move(batch)};
 }
 
 Finisher make_finisher(Lowering& lowering, StepBuilder& step, const Node& node,
-                       const Sizing& sizing) {
+                       const Sizing& sizing, const Gemm* gemm) {
+  if (gemm == nullptr && node.epilogue.empty()) {
+    return {};
+  }
   const Shape& shape = lowering.fact(node.outputs[0]).shape;
   const size_t column_axes = lowering.fact(node.inputs[1]).rank() > 1 ? 1 : 0;
   FinisherBuilder builder(
       lowering, step,
       {shape, row_major(shape.size()), sizing.batch.size(), shape.size() - column_axes});
-  if (const auto* gemm = operator_as<Gemm>(node)) {
+  if (gemm != nullptr) {
     if (gemm->alpha != 1) {
       builder.then(Function::multiply, Source::immediate(gemm->alpha));
     }
@@ -110,24 +161,25 @@ struct MatrixProduct {
 void lower_matmul(Lowering& lowering, const Node& node) {
   StepBuilder step = lowering.start(node);
   const auto* gemm = operator_as<Gemm>(node);
-  const Fact& b = lowering.fact(node.inputs[1]);
-  const Sizing sizing = size_product(lowering.fact(node.inputs[0]), b, gemm);
-  const Shape b_batch = leading(b.shape);
-  const int64_t matrices = element_count(b_batch);
-  const int64_t products = matrices > 1 ? element_count(sizing.batch) : 1;
-  const int64_t rows = element_count(sizing.batch) * sizing.rows / products;
+  const ValueId result = node.outputs[0];
+  const Sizing sizing = size_product(lowering.fact(node.inputs[0]), lowering.fact(node.inputs[1]),
+                                     lowering.fact(result), gemm);
   const Panels panels(lowering.kernels, 1, sizing.depth, sizing.columns);
+  const PackedMatrices b =
+      pack_right_side(lowering, step, node.inputs[1], panels, gemm != nullptr && gemm->transpose_b);
+  const int64_t products = element_count(b.batch) > 1 ? element_count(sizing.batch) : 1;
+  const int64_t rows = element_count(sizing.batch) * sizing.rows / products;
 
   MatrixProduct kernel{panels, Blocking(lowering, panels, rows, products), products, rows};
-  kernel.matrices =
-      Walk(sizing.batch, broadcast_strides(b_batch, dense_strides(b_batch), sizing.batch),
-           row_major(sizing.batch.size()));
+  kernel.weights = b.address;
+  if (products > 1) {
+    kernel.matrices =
+        Walk(sizing.batch, broadcast_strides(b.batch, dense_strides(b.batch), sizing.batch),
+             row_major(sizing.batch.size()));
+  }
   kernel.input_rows = place_rows(lowering, step, node.inputs[0], sizing,
                                  gemm != nullptr && gemm->transpose_a, kernel.input);
-  kernel.weights = lowering.packed(
-      step, node.inputs[1], pack_matrices(panels, matrices, gemm != nullptr && gemm->transpose_b));
-  kernel.finisher = make_finisher(lowering, step, node, sizing);
-  const ValueId result = node.outputs[0];
+  kernel.finisher = make_finisher(lowering, step, node, sizing, gemm);
   kernel.output = step.write(
       result, lowering.builder.allocate(result, dense_strides(lowering.fact(result).shape)));
   step.need_scratch(kernel.blocking.most_rows() * sizeof(float*));

@@ -9,6 +9,9 @@ constexpr int64_t kRowUnit = 24;
 /// The least vector multiply-adds worth a task of their own: about two microseconds.
 constexpr int64_t kTaskMultiplies = 12'000;
 
+/// Fetching a weight takes about as long as multiplying it by this many rows.
+constexpr int64_t kFetchRows = 8;
+
 /// Enough that the last task to finish leaves the other threads idle only briefly.
 constexpr int64_t kTasksPerThread = 8;
 
@@ -23,7 +26,8 @@ Panels::Panels(const Kernels& kernels, int64_t taps, int64_t depth, int64_t colu
       panel_columns_(kernels.panel_vectors * kernels.lanes),
       narrow_(may_be_narrow && columns <= lanes_ / 2 && depth % lanes_ == 0 &&
               taps * depth >= 4 * lanes_),
-      count_(std::max<int64_t>(divide_up(columns - lanes_, panel_columns_), 1)) {
+      count_(std::max<int64_t>(divide_up(columns - lanes_, panel_columns_), 1)),
+      transpose_(kernels.transpose) {
   multiply = narrow_ ? kernels.multiply_narrow : kernels.multiply;
 }
 
@@ -55,19 +59,52 @@ void Panels::pack(int64_t panel, const float* from, std::span<const int64_t> row
   }
 }
 
-Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed) {
-  std::vector<int64_t> rows(panels.depth());
-  for (int64_t k = 0; k < panels.depth(); ++k) {
-    rows[k] = transposed ? k : k * panels.columns();
+void Panels::pack_strided(int64_t panel, const float* from, int64_t row_stride,
+                          int64_t column_stride, float* to) const {
+  const Range range = columns({panel, 1});
+  from += range.first * column_stride;
+  Block block{to + offset(range.first), width(panel), taps_ * depth_, range.count};
+  if (narrow_) {
+    block = {block.data, block.rows, block.columns, block.rows};
+    std::swap(row_stride, column_stride);
   }
-  return {transposed ? "transposed matrix" : "matrix", matrices * panels.floats(),
+  const bool transposes = row_stride == 1 && column_stride != 1;
+  if (transposes) {
+    transpose_(from, column_stride, block);
+  }
+  for (int64_t row = 0; row < block.rows; ++row, from += row_stride) {
+    float* line = block.data + row * block.stride;
+    if (column_stride == 1) {
+      std::copy_n(from, block.columns, line);
+    } else if (!transposes) {
+      for (int64_t column = 0; column < block.columns; ++column) {
+        line[column] = from[column * column_stride];
+      }
+    }
+    std::fill(line + block.columns, line + block.stride, 0.F);
+  }
+}
+
+void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,
+                           int64_t row_stride, int64_t column_stride, float* to, Team& team) {
+  const int64_t items = element_count(matrices.sizes) * panels.count();
+  for_each_item(team, items, panels.depth() * panels.width(0), [&](int64_t item, int /*thread*/) {
+    const int64_t matrix = item / panels.count();
+    panels.pack_strided(item % panels.count(), from + matrices.offset(matrix), row_stride,
+                        column_stride, to + matrix * panels.floats());
+  });
+}
+
+Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed) {
+  Walk each;
+  if (matrices > 1) {
+    each.sizes = {matrices};
+    each.strides = {panels.depth() * panels.columns()};
+  }
+  return {transposed ? "transposed" : "matrix", matrices * panels.floats(),
           [=](const float* from, float* to, Team& team) {
-            const int64_t items = matrices * panels.count();
-            for_each_item(team, items, panels.depth() * panels.width(0), [&](int64_t item, int) {
-              const int64_t matrix = item / panels.count();
-              panels.pack(item % panels.count(), from + matrix * panels.depth() * panels.columns(),
-                          rows, transposed ? panels.depth() : 1, to + matrix * panels.floats());
-            });
+            pack_strided_matrices(panels, from, each, transposed ? 1 : panels.columns(),
+                                  transposed ? panels.depth() : 1, to, team);
           }};
 }
 
@@ -91,7 +128,7 @@ Blocking::Blocking(const Lowering& lowering, const Panels& panels, int64_t rows,
   rows_ = Pieces(rows, block_rows, rows > block_rows ? (streams ? kRowUnit / 2 : kRowUnit) : 1);
   const int threads = lowering.builder.threads();
   if (threads > 1) {
-    const int64_t worthwhile = rows * row_multiplies / kTaskMultiplies;
+    const int64_t worthwhile = std::max(rows, kFetchRows) * row_multiplies / kTaskMultiplies;
     const int64_t wanted = std::min(worthwhile, divide_up(threads * kTasksPerThread, products));
     const int64_t ranges = std::max<int64_t>(divide_up(wanted, rows_.count()), 1);
     block_panels = std::min(block_panels, divide_up(panels.count(), ranges));

@@ -33,6 +33,10 @@ class Panels {
   void pack(int64_t panel, const float* from, std::span<const int64_t> rows, int64_t stride,
             float* to) const;
 
+  /// The same, where row r of column c is `from[r row_stride + c column_stride]`.
+  void pack_strided(int64_t panel, const float* from, int64_t row_stride, int64_t column_stride,
+                    float* to) const;
+
   /// The kernel that reads this packing.
   decltype(Kernels::multiply) multiply;
 
@@ -44,7 +48,12 @@ class Panels {
   int64_t panel_columns_;
   bool narrow_;
   int64_t count_;
+  decltype(Kernels::transpose) transpose_;
 };
+
+/// Packs each of some matrices that lie at any strides, one after the other.
+void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,
+                           int64_t row_stride, int64_t column_stride, float* to, Team& team);
 
 /// For dense matrices of [depth, columns], or of [columns, depth] if `transposed`.
 Packing pack_matrices(const Panels& panels, int64_t matrices, bool transposed);

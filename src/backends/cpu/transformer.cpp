@@ -26,7 +26,7 @@ Area transformer_area() {
                lower_normalization, true},
               {is_one_of<Softmax>, is_plain_float, lower_softmax},
           },
-      .before_epilogues = {{"skip_idle_casts", skip_idle_casts},
+      .before_epilogues = {{"skip_identities", skip_identities},
                            {"fuse_normalizations", fuse_normalizations},
                            {"fuse_attention", fuse_attention}},
   };

@@ -26,6 +26,20 @@ HWY_INLINE Vector polynomial(Vector x, float first, Rest... rest) {
   }
 }
 
+/// The same as a polynomial in x^2 of pairs of terms. For one more multiplication, each step waits
+/// on half as many others, and waiting is what limits a long formula.
+template <class... Rest>
+HWY_INLINE Vector paired_polynomial(Vector x, float first, float second, Rest... rest) {
+  const Vector pair = polynomial(x, first, second);
+  if constexpr (sizeof...(rest) == 0) {
+    return pair;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return hn::MulAdd(polynomial(x, rest...), x * x, pair);
+  } else {
+    return hn::MulAdd(paired_polynomial(x, rest...), x * x, pair);
+  }
+}
+
 /// Half the instructions of Highway's, since it gives zero below 2^-125 where that gives denormals.
 HWY_INLINE Vector exp(Vector x) {
   // e^x = 2^(n-1) 2 e^r with r = x - n ln 2. The bounds take the exponent field of 2^(n-1) to 0 and
@@ -53,8 +67,8 @@ HWY_INLINE Vector small_power_of_two(Vector x, Vector factor) {
   const hn::RebindToUnsigned<Tag> bits;
   const Vector scale = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
   // A minimax fit over [-0.5, 0.5], with a relative error of 9.2e-8.
-  return scale * polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F, 0.009671518F,
-                            0.0013264742F);
+  return scale * paired_polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F,
+                                   0.009671518F, 0.0013264742F);
 }
 
 /// For the weights of a softmax, where x <= 0. The relative error grows with -x, to 1e-6 at -70.
@@ -103,11 +117,12 @@ HWY_INLINE Vector erf(Vector x) {
 
 HWY_INLINE Vector gelu(Vector x) {
   // A weighted minimax fit of log2 of the normal distribution's tail, which leaves that within
-  // 3.6e-8. It falls all the way to minus infinity.
+  // 3.6e-8. At the bound it is -127, which makes the tail zero.
+  const Vector t = at_most(hn::Abs(x), splat(11.5883F));
   const Vector logarithm =
-      polynomial(hn::Abs(x), -1.F, -1.15110838F, -0.459170724F, -0.0526378174F, 0.00730468528F,
-                 -3.4639613e-4F, -9.07558479e-5F, 1.7836734e-5F, -9.50780636e-7F);
-  const Vector tail = small_power_of_two(at_least(logarithm, splat(-127)), splat(1));
+      paired_polynomial(t, -1.F, -1.15110838F, -0.459170724F, -0.0526378174F, 0.00730468528F,
+                        -3.4639613e-4F, -9.07558479e-5F, 1.7836734e-5F, -9.50780636e-7F);
+  const Vector tail = small_power_of_two(logarithm, splat(1));
   return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
 }
 

@@ -13,6 +13,7 @@ namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2;
+constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 constexpr int kMostRows = 8;
 
 /// The most rows whose sums fit in registers, beside a row of weights and an input. Each
@@ -278,7 +279,71 @@ HWY_INLINE void multiply_slice(const Product& product, const Slice& slice) {
   }
 }
 
-void multiply(const Product& product) {
+/// For rows that make one tile, so that each weight is used once and fetching it is all the work.
+/// Reading several panels abreast keeps more loads in flight, and more sums.
+template <int kRows, int kPanels>
+HWY_NOINLINE void stream_panels(const Product& product, int64_t column) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  constexpr int64_t kAhead = 1024 / kPanels;
+  const Finish finish = product.finish.at(0, column);
+  const int64_t panel_floats = product.depth * kPanelColumns;
+  const float* inputs[kRows];
+  Vector sums[kRows][kVectors];
+  for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
+    inputs[row] = product.inputs[row] + product.input_offset;
+    sums[row][vector] = zero();
+  });
+  const float* weights = product.weights + column * product.depth;
+  for (int64_t k = 0; k < product.depth; ++k, weights += kPanelColumns) {
+    LAMINA_UNROLL
+    for (int panel = 0; panel < kPanels; ++panel) {
+      Vector row_of_weights[kPanelVectors];
+      LAMINA_UNROLL
+      for (int vector = 0; vector < kPanelVectors; ++vector) {
+        const float* from = weights + panel * panel_floats + vector * kLanes;
+        row_of_weights[vector] = hn::Load(kTag, from);
+        if (vector * kLanes % kLineFloats == 0) {
+          __builtin_prefetch(from + kAhead);
+        }
+      }
+      for_each_sum<kRows, kPanelVectors>([&](int row, int vector) LAMINA_LAMBDA {
+        Vector& sum = sums[row][panel * kPanelVectors + vector];
+        sum = hn::MulAdd(splat(inputs[row][k]), row_of_weights[vector], sum);
+      });
+    }
+  }
+  HWY_ALIGN float totals[kRows][kVectors * kLanes];
+  for_each_sum<kRows, kVectors>([&](int row, int vector) LAMINA_LAMBDA {
+    hn::Store(sums[row][vector], kTag, totals[row] + vector * kLanes);
+  });
+  for (int64_t offset = 0; offset < kVectors * kLanes; offset += kLanes) {
+    const ColumnFinish finished(finish, offset, Whole());
+    for (int row = 0; row < kRows; ++row) {
+      Whole().store(finished(hn::Load(kTag, totals[row] + offset), row),
+                    product.output + row * product.output_stride + column + offset);
+    }
+  }
+}
+
+/// Does the columns from `column` up to `end`, which are whole panels.
+template <int kRows, int kPanels>
+void stream_columns(const Product& product, int64_t column, int64_t end) {
+  for (; column + kPanels * kPanelColumns <= end; column += kPanels * kPanelColumns) {
+    stream_panels<kRows, kPanels>(product, column);
+  }
+  if constexpr (kPanels > 1) {
+    stream_columns<kRows, kPanels / 2>(product, column, end);
+  }
+}
+
+constexpr std::array kStreamKernels = {stream_columns<1, 4>, stream_columns<2, 2>,
+                                       stream_columns<3, 2>, stream_columns<4, 1>,
+                                       stream_columns<5, 1>, stream_columns<6, 1>};
+
+/// A longer sum is more accurate in slices.
+constexpr int64_t kDeepestStream = 16384;
+
+void multiply_in_slices(const Product& product) {
   if (product.taps * product.depth <= kSliceDepth * 4 / 3) {
     multiply_slice(product, {0, product.taps, 0, product.depth});
     return;
@@ -291,6 +356,26 @@ void multiply(const Product& product) {
       multiply_slice(product, {tap, std::min(taps, product.taps - tap), k,
                                std::min(depth, product.depth - k)});
     }
+  }
+}
+
+void multiply(const Product& product) {
+  if (product.rows > std::ssize(kStreamKernels) || product.taps != 1 ||
+      product.depth > kDeepestStream || product.output_rows != nullptr) {
+    multiply_in_slices(product);
+    return;
+  }
+  const int64_t last_panel =
+      std::max<int64_t>(product.columns - kLanes - 1, 0) / kPanelColumns * kPanelColumns;
+  const int64_t streamed = product.columns % kPanelColumns == 0 ? product.columns : last_panel;
+  kStreamKernels[product.rows - 1](product, 0, streamed);
+  if (streamed < product.columns) {
+    Product rest = product;
+    rest.weights += streamed * product.depth;
+    rest.columns -= streamed;
+    rest.output += streamed;
+    rest.finish = product.finish.at(0, streamed);
+    multiply_in_slices(rest);
   }
 }
 

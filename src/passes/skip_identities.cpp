@@ -4,7 +4,7 @@
 
 namespace lamina {
 
-void skip_idle_casts(Graph& graph, const PassContext& context) {
+void skip_identities(Graph& graph, const PassContext& context) {
   const Uses uses(graph);
   std::vector<ValueId> originals(graph.values.size());
   std::iota(originals.begin(), originals.end(), 0);
@@ -14,7 +14,7 @@ void skip_idle_casts(Graph& graph, const PassContext& context) {
         id = id == kNoValue ? id : originals[id];
       }
     }
-    if (node.type != "Cast") {
+    if (node.type != "Identity" && node.type != "Cast") {
       continue;
     }
     const ValueId input = node.inputs[0];
