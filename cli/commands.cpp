@@ -1,10 +1,13 @@
 #include "commands.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "destination.h"
+#include "frames.h"
 #include "labels.h"
 #include "messages.h"
+#include "sound/rates.h"
 
 namespace lamina::cli {
 namespace {
@@ -15,61 +18,151 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-Session load(const Request& request) {
+Options options_of(const Request& request) {
   Options options = request.session;
+  apply_settings(request.settings, options);
   options.warn = [](std::string_view message) { remark("warning: {}", message); };
-  return Session(request.model, options);
+  return options;
 }
 
-Named<Tensor> inputs_for(const Session& session, const Request& request, Missing missing,
-                         bool writes_picture = false) {
-  LoadedInputs inputs = load_inputs(session.inputs(), request.inputs, request.picture, missing);
-  warn_of_flags(request.picture, inputs.has_picture, writes_picture);
-  return std::move(inputs.tensors);
+struct Material {
+  /// For the stream's own inputs.
+  Named<Tensor> frames;
+  /// For those states that have a file.
+  Named<Tensor> initial;
+  /// For an output that is sound.
+  std::optional<int> rate;
+};
+
+/// Every command runs a stream, which without state and context is the plain model.
+Material material_for(const Session& session, const Options& options, const Request& request,
+                      Missing missing, bool writes_picture = false) {
+  std::vector<ValueInfo> declared = session.stream().inputs();
+  const std::size_t frame_inputs = declared.size();
+  for (const ValueInfo& input : session.inputs()) {
+    if (std::ranges::count(declared, input.name, &ValueInfo::name) == 0) {
+      declared.emplace_back(input).optional = true;
+    }
+  }
+  const LoadedInputs loaded = load_inputs(declared, request.inputs, request.picture, missing);
+  warn_of_flags(request.picture, loaded.has_picture, writes_picture);
+  if (request.inputs.sound.mono && !loaded.rate) {
+    remark("warning: --mono has no effect, since no input is a WAV file");
+  }
+  Material material{.rate = settle_rate(loaded.rate, request.inputs.sound, options.constants,
+                                        loaded.tensors, session.metadata())};
+  for (std::size_t index = 0; index < declared.size(); ++index) {
+    if (const Tensor* tensor = loaded.tensors.find(declared[index].name)) {
+      (index < frame_inputs ? material.frames : material.initial)
+          .add(declared[index].name, *tensor);
+    }
+  }
+  return material;
+}
+
+/// What the session is fed in a stream's first frame.
+Named<Tensor> first_inputs(const Session& session, const Options& options, const Request& request) {
+  const Material material = material_for(session, options, request, Missing::random);
+  Named<Tensor> inputs;
+  for (const auto& [name, frame] : material.frames) {
+    const std::int64_t* samples = options.context.find(name);
+    const Shape& shape = frame.shape();
+    inputs.add(name, samples == nullptr || shape.empty()
+                         ? frame
+                         : window_of(frame, shape.size() - 1, -*samples, shape.back() + *samples));
+  }
+  for (const auto& [name, state] : session.stream(feeds_of(material.initial)).state()) {
+    if (inputs.find(name) == nullptr) {
+      inputs.add(name, state);
+    }
+  }
+  return inputs;
+}
+
+/// Each item of a sequence becomes an output of its own, and an empty optional none.
+Named<Tensor> plain_tensors(const Named<Tensor>& outputs) {
+  Named<Tensor> plain;
+  for (const auto& [name, output] : outputs) {
+    if (!output || (output.dtype() == DType::sequence && output.size() == 0)) {
+      remark("the output \"{}\" is empty", name);
+    } else if (output.dtype() != DType::sequence) {
+      plain.add(name, output);
+    }
+    for (std::int64_t item = 0; output.dtype() == DType::sequence && item < output.size(); ++item) {
+      std::string label = fmt::format("{}.{}", name, item);
+      while (outputs.find(label) != nullptr) {
+        label += "_";
+      }
+      plain.add(label, output.data<Tensor>()[item]);
+    }
+  }
+  return plain;
+}
+
+std::vector<ValueInfo> infos_of(const Named<Tensor>& tensors) {
+  std::vector<ValueInfo> infos;
+  infos.reserve(tensors.size());
+  for (const auto& [name, tensor] : tensors) {
+    infos.push_back(info_of(name, tensor));
+  }
+  return infos;
 }
 
 }  // namespace
 
 void run(const Request& request) {
-  const Session session = load(request);
+  const Options options = options_of(request);
+  const Session session(request.model, options);
+  const std::vector<ValueInfo> outputs = session.stream().outputs();
   std::optional<Destination> destination;
   if (request.output) {
-    destination.emplace(*request.output, session.outputs());
+    destination.emplace(*request.output, outputs);
   }
   std::optional<Labels> labels;
   if (request.labels) {
-    labels.emplace(*request.labels, session.outputs());
+    labels.emplace(*request.labels, outputs);
   }
 
-  const Named<Tensor> inputs =
-      inputs_for(session, request, Missing::refused, destination && destination->is_picture());
-  RunResult result{session.run(feeds_of(inputs))};
+  const Material material = material_for(session, options, request, Missing::refused,
+                                         destination && destination->is_picture());
+  if (destination && destination->is_sound() && !material.rate) {
+    refuse("-o {} needs a sample rate: add --rate", *request.output);
+  }
+  Stream stream = session.stream(feeds_of(material.initial));
+  RunResult result{plain_tensors(
+      request.frame ? run_in_frames(stream, material.frames, *request.frame, options.context)
+                    : stream.run(feeds_of(material.frames)))};
   if (labels) {
-    result.rankings = labels->rank(session.outputs()[0].name, result.outputs[0], request.top);
+    result.rankings =
+        labels->rank(outputs[0].name, result.outputs.at(outputs[0].name), request.top);
   }
   if (destination) {
-    destination->write(result.outputs, request.picture);
+    // Only now is it known how many items each sequence has.
+    destination.emplace(*request.output, infos_of(result.outputs));
+    destination->write(result.outputs, request.picture, material.rate.value_or(0));
     result.files = destination->files();
   }
   report_run(result, request.style);
 }
 
 void info(const Request& request) {
-  report_info(load(request).info(), request.style);
+  report_info(Session(request.model, options_of(request)).info(), request.style);
 }
 
 void explain(const Request& request) {
-  const Session session = load(request);
-  const Named<Tensor> inputs = inputs_for(session, request, Missing::random);
+  const Options options = options_of(request);
+  const Session session(request.model, options);
+  const Named<Tensor> inputs = first_inputs(session, options, request);
   report_explanation(session.explain(feeds_of(inputs)), request.style);
 }
 
 void bench(const Request& request) {
+  const Options options = options_of(request);
   const Clock::time_point before_load = Clock::now();
-  const Session session = load(request);
+  const Session session(request.model, options);
   const double load_ms = milliseconds_since(before_load);
 
-  const Named<Tensor> inputs = inputs_for(session, request, Missing::random);
+  const Named<Tensor> inputs = first_inputs(session, options, request);
   const Feeds feeds = feeds_of(inputs);
   const Clock::time_point before_run = Clock::now();
   session.run(feeds);

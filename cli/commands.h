@@ -7,6 +7,7 @@
 #include "inputs.h"
 #include "lamina/session.h"
 #include "report.h"
+#include "settings.h"
 
 namespace lamina::cli {
 
@@ -14,6 +15,7 @@ namespace lamina::cli {
 struct Request {
   std::string model;
   Options session;
+  Settings settings;
   InputOptions inputs;
   PictureOptions picture;
   Style style = Style::text;
@@ -21,6 +23,7 @@ struct Request {
   std::optional<std::string> output;
   std::optional<std::string> labels;
   int top = 5;
+  std::optional<int> frame;
 
   ProfileOptions profile;
   bool steps = false;

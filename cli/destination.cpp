@@ -7,6 +7,7 @@
 #include "messages.h"
 #include "npy.h"
 #include "picture/codecs.h"
+#include "sound/tensors.h"
 #include "text.h"
 
 namespace lamina::cli {
@@ -70,6 +71,8 @@ Destination::Destination(const fs::path& path, const std::vector<ValueInfo>& out
   }
   if (is_picture()) {
     about_file(path.string(), [&] { check_is_picture(outputs[0]); });
+  } else if (is_sound()) {
+    about_file(path.string(), [&] { check_is_sound(outputs[0]); });
   }
   if (format_ != Format::folder || is_present(path)) {
     for (const auto& [name, file] : files_) {
@@ -98,12 +101,19 @@ Destination::Format Destination::format_of(const fs::path& path) {
   if (extension == ".jpg" || extension == ".jpeg") {
     return Format::jpeg;
   }
-  refuse("-o {}: the file must be .npy, .png or .jpg; for a new folder, end the name with /",
+  if (extension == ".wav") {
+    return Format::wav;
+  }
+  refuse("-o {}: the file must be .npy, .png, .jpg or .wav; for a new folder, end the name with /",
          path.string());
 }
 
 std::string Destination::encode(const std::string& name, const Tensor& tensor,
-                                const PictureOptions& options) const {
+                                const PictureOptions& options, int rate) const {
+  if (is_sound()) {
+    return about_file(path_.string(),
+                      [&] { return encode_wav(tensor_to_sound(name, tensor, rate)); });
+  }
   if (!is_picture()) {
     return encode_npy(tensor);
   }
@@ -113,7 +123,8 @@ std::string Destination::encode(const std::string& name, const Tensor& tensor,
   });
 }
 
-void Destination::write(const Named<Tensor>& outputs, const PictureOptions& options) const {
+void Destination::write(const Named<Tensor>& outputs, const PictureOptions& options,
+                        int rate) const {
   if (format_ == Format::folder) {
     fs::create_directories(path_);
   }
@@ -122,7 +133,7 @@ void Destination::write(const Named<Tensor>& outputs, const PictureOptions& opti
     // A link is followed where the user named it, but not where the model did.
     const bool follow = format_ != Format::folder && fs::is_symlink(file);
     staged.emplace_back(follow ? fs::weakly_canonical(file) : fs::path(file),
-                        encode(name, outputs.at(name), options));
+                        encode(name, outputs.at(name), options, rate));
   }
   for (StagedFile& file : staged) {
     file.commit();

@@ -11,26 +11,27 @@
 
 namespace lamina::cli {
 
-/// One .npy, .png or .jpg file, or a folder with a NAME.npy for each output.
+/// One .npy, .png, .jpg or .wav file, or a folder with a NAME.npy for each output.
 class Destination {
  public:
   /// Refuses now, before the time of a run is spent, what could not be written. Writes nothing.
   Destination(const std::filesystem::path& path, const std::vector<ValueInfo>& outputs);
 
-  /// Replaces no file until all are written in full.
-  void write(const Named<Tensor>& outputs, const PictureOptions& options) const;
+  /// Replaces no file until all are written in full. Only sound needs a rate.
+  void write(const Named<Tensor>& outputs, const PictureOptions& options, int rate) const;
 
   /// The file of each output.
   const Named<std::string>& files() const { return files_; }
 
   bool is_picture() const { return format_ == Format::png || format_ == Format::jpeg; }
+  bool is_sound() const { return format_ == Format::wav; }
 
  private:
-  enum class Format { npy, png, jpeg, folder };
+  enum class Format { npy, png, jpeg, wav, folder };
 
   static Format format_of(const std::filesystem::path& path);
-  std::string encode(const std::string& name, const Tensor& tensor,
-                     const PictureOptions& options) const;
+  std::string encode(const std::string& name, const Tensor& tensor, const PictureOptions& options,
+                     int rate) const;
 
   std::filesystem::path path_;
   Format format_;

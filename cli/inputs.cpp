@@ -72,24 +72,6 @@ Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueIn
   return shapes;
 }
 
-/// A `TensorProto` has no signature, so it is what remains when no other format matches.
-Tensor decode_array(std::string_view bytes) {
-  if (bytes.empty()) {
-    refuse("the file is empty");
-  }
-  if (bytes.starts_with("PK\3\4")) {
-    refuse("it is a zip archive, such as .npz or .pt; save the one array with numpy.save");
-  }
-  if (is_npy(bytes)) {
-    return decode_npy(bytes);
-  }
-  try {
-    return Tensor::from_proto(bytes.data(), bytes.size());
-  } catch (const InvalidInput& error) {
-    refuse("it is not .npy, PNG or JPEG, so it was read as .pb: {}", error.what());
-  }
-}
-
 bool is_picture(std::string_view bytes) {
   return is_png(bytes) || is_jpeg(bytes);
 }
@@ -106,6 +88,20 @@ Tensor decode_file(const std::string& path, std::string_view bytes, const ValueI
       remark("converted \"{}\" from {} to {}", path, name_of(stored), name_of(input.dtype));
     }
     return tensor;
+  });
+}
+
+Tensor decode_sound(const std::string& path, std::string bytes, const ValueInfo& input,
+                    const SoundOptions& options, std::optional<int>& rate) {
+  return about_file(path, [&] {
+    Sound sound = decode_wav(std::move(bytes), path);
+    const int own = options.rate.value_or(sound.rate);
+    if (rate.value_or(own) != own) {
+      refuse("it has {} samples a second, and another input {}; --rate would convert them", own,
+             *rate);
+    }
+    rate = own;
+    return sound_to_tensor(std::move(sound), path, input, options);
   });
 }
 
@@ -167,11 +163,19 @@ LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOption
   Named<Shape> shapes = given_shapes(options, inputs);
   Named<Tensor> tensors;
   bool has_picture = false;
+  std::optional<int> rate;
   for (const ValueInfo& input : inputs) {
-    if (const std::string* path = paths.find(input.name)) {
-      const std::string bytes = read_file(*path);
+    const std::string* path = paths.find(input.name);
+    if (input.sequence && (path != nullptr || !input.optional)) {
+      throw Unsupported(fmt::format(
+          "the input \"{}\" is a sequence, which only Python and C++ can feed", input.name));
+    }
+    if (path != nullptr) {
+      std::string bytes = read_file(*path);
       has_picture = has_picture || is_picture(bytes);
-      tensors.add(input.name, decode_file(*path, bytes, input, picture_options));
+      tensors.add(input.name,
+                  is_wav(bytes) ? decode_sound(*path, std::move(bytes), input, options.sound, rate)
+                                : decode_file(*path, bytes, input, picture_options));
       const Shape& shape = tensors.at(input.name).shape();
       if (shapes.find(input.name) == nullptr) {
         shapes.add(input.name, shape);
@@ -179,7 +183,7 @@ LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOption
         refuse("\"{}\" has the shape {}, but --shape says {}", *path, describe(shape),
                describe(shapes.at(input.name)));
       }
-    } else if (missing == Missing::refused) {
+    } else if (missing == Missing::refused && !input.optional) {
       refuse("the input {} needs a file: add -i {}=FILE", describe(input), input.name);
     }
   }
@@ -187,13 +191,32 @@ LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOption
   const std::map<std::string, std::int64_t> sizes = named_sizes(inputs, shapes);
   std::mt19937_64 generator(options.seed);
   for (const ValueInfo& input : inputs) {
-    if (tensors.find(input.name) == nullptr) {
-      const Shape* given = shapes.find(input.name);
+    const Shape* given = shapes.find(input.name);
+    const bool is_wanted = !input.optional || (given != nullptr && missing == Missing::random);
+    if (is_wanted && tensors.find(input.name) == nullptr) {
       const Shape shape = given != nullptr ? *given : default_shape(input, sizes);
       tensors.add(input.name, random_tensor(input.dtype, shape, generator));
     }
   }
-  return {std::move(tensors), has_picture};
+  return {std::move(tensors), has_picture, rate};
+}
+
+/// A `TensorProto` has no signature, so it is what remains when no other format matches.
+Tensor decode_array(std::string_view bytes) {
+  if (bytes.empty()) {
+    refuse("the file is empty");
+  }
+  if (bytes.starts_with("PK\3\4")) {
+    refuse("it is a zip archive, such as .npz or .pt; save the one array with numpy.save");
+  }
+  if (is_npy(bytes)) {
+    return decode_npy(bytes);
+  }
+  try {
+    return Tensor::from_proto(bytes.data(), bytes.size());
+  } catch (const InvalidInput& error) {
+    refuse("it is not .npy, PNG, JPEG or WAV, so it was read as .pb: {}", error.what());
+  }
 }
 
 Feeds feeds_of(const Named<Tensor>& tensors) {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "lamina/session.h"
 #include "picture/tensors.h"
+#include "sound/tensors.h"
 
 namespace lamina::cli {
 
@@ -16,19 +18,25 @@ struct InputOptions {
   /// Each is `[NAME=]1x3x224x224`, matched to inputs in the same way.
   std::vector<std::string> shapes;
   std::uint64_t seed = 0;
+  SoundOptions sound;
 };
 
-/// What becomes of an input that has no file.
+/// What becomes of an input that has no file. An optional one is left out, unless it has a shape.
 enum class Missing { refused, random };
 
 struct LoadedInputs {
   Named<Tensor> tensors;
   /// Whether any was read from a picture.
   bool has_picture = false;
+  /// That of those which were read from sound.
+  std::optional<int> rate;
 };
 
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
                          const PictureOptions& picture_options, Missing missing);
+
+/// The content of a .npy or .pb file.
+Tensor decode_array(std::string_view bytes);
 
 /// Valid for as long as the tensors are.
 Feeds feeds_of(const Named<Tensor>& tensors);

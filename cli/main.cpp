@@ -1,6 +1,7 @@
 // The `lamina` command: its flags and its exit statuses.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <limits>
 
@@ -99,7 +100,19 @@ std::vector<double> channel_values(std::string_view flag, const std::string& tex
   return values;
 }
 
-void add_session_flags(CLI::App& command, Options& options) {
+std::uint64_t seed_of(const std::string& text) {
+  std::uint64_t seed = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, seed);
+  if (parsed.ec != std::errc() || parsed.ptr != end) {
+    refuse("--seed takes a whole number from 0 to {}, not \"{}\"",
+           std::numeric_limits<std::uint64_t>::max(), text);
+  }
+  return seed;
+}
+
+void add_session_flags(CLI::App& command, Request& request) {
+  Options& options = request.session;
   Flags flags(command, "Session");
   flags.text("--backend", "NAME", "cpu (the default) or reference", options.backend);
   flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
@@ -109,6 +122,21 @@ void add_session_flags(CLI::App& command, Options& options) {
   flags.toggle("--no-fallback", "Fail on a node that the backend lacks",
                [&] { options.fallback = false; });
   flags.list("--outputs", "NAME", "Compute these tensors, intermediate ones too", options.outputs);
+  flags.list("--set", "NAME=VALUE", "Fix an input to numbers or to a .npy file",
+             request.settings.constants);
+  flags.list("--state", "OUT=IN", "Carry an output to an input, from frame to frame",
+             request.settings.state);
+  flags.list("--context", "NAME=N", "Put an input's last N samples before each frame",
+             request.settings.context);
+  flags.value("--seed", "N", "For random operators, and for random inputs (0)",
+              [&](const std::string& text) { options.seed = request.inputs.seed = seed_of(text); });
+}
+
+void add_sound_flags(CLI::App& command, SoundOptions& options) {
+  Flags flags(command, "Sound");
+  flags.count("--rate", "The model's sample rate, which WAV files are converted to", 1,
+              options.rate);
+  flags.toggle("--mono", "Mix a WAV file's channels into one", [&] { options.mono = true; });
 }
 
 void add_picture_flags(CLI::App& command, PictureOptions& options) {
@@ -135,14 +163,12 @@ void add_picture_flags(CLI::App& command, PictureOptions& options) {
   flags.record_in(options.flags);
 }
 
-void add_input_flags(CLI::App& command, Request& request, Missing missing) {
+void add_input_flags(CLI::App& command, Request& request) {
   Flags flags(command, "Inputs");
-  flags.list("-i,--input", "[NAME=]FILE", "A .npy, .pb, PNG or JPEG file", request.inputs.files);
+  flags.list("-i,--input", "[NAME=]FILE", "A .npy, .pb, PNG, JPEG or WAV file",
+             request.inputs.files);
   flags.list("--shape", "[NAME=]1x3x224x224", "An input's shape", request.inputs.shapes);
-  if (missing == Missing::random) {
-    flags.count("--seed", "For the random values of inputs with no file (0)", 0,
-                request.inputs.seed);
-  }
+  add_sound_flags(command, request.inputs.sound);
   add_picture_flags(command, request.picture);
 }
 
@@ -156,18 +182,24 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 
 void add_model(CLI::App& command, Request& request) {
   command.add_option("MODEL", request.model, "An ONNX file")->type_name("")->required();
-  add_session_flags(command, request.session);
+  add_session_flags(command, request);
 }
 
 void add_run(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "run", "Run a model on files", request, run);
   Flags flags(command, "Options");
-  flags.value("-o,--output", "PATH", "A .npy, .png or .jpg file, or a folder for NAME.npy files",
+  flags.value("-o,--output", "PATH",
+              "A .npy, .png, .jpg or .wav file, or a folder for NAME.npy files",
               [&](const std::string& path) { request.output = path; });
   CLI::Option* labels = flags.value("--labels", "FILE", "Print the top classes, named in this file",
                                     [&](const std::string& path) { request.labels = path; });
   flags.count("--top", "How many classes (5)", 1, request.top)->needs(labels);
-  add_input_flags(command, request, Missing::refused);
+  flags.count("--frame", "Feed a stream N samples at a time, and join its outputs", 1,
+              request.frame);
+  Flags(command, "Sound")
+      .count("--output-rate", "Of the WAV file that -o writes (the input's)", 1,
+             request.inputs.sound.output_rate);
+  add_input_flags(command, request);
   add_model(command, request);
 }
 
@@ -179,13 +211,13 @@ void add_bench(CLI::App& app, Request& request) {
   flags.count("--runs", fmt::format("Runs that are timed ({})", request.profile.runs), 1,
               request.profile.runs);
   flags.toggle("--steps", "Show the time of each step", [&] { request.steps = true; });
-  add_input_flags(command, request, Missing::random);
+  add_input_flags(command, request);
   add_model(command, request);
 }
 
 void add_explain(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "explain", "List the steps of a run", request, explain);
-  add_input_flags(command, request, Missing::random);
+  add_input_flags(command, request);
   add_model(command, request);
 }
 
@@ -206,7 +238,8 @@ int execute(int count, char** arguments) {
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::RequiredError& error) {
-    refuse("{}; put it first, since -i, --shape and --outputs take all that follows", error.what());
+    refuse("{}; put it first, since flags such as -i and --set take all that follows",
+           error.what());
   } catch (const CLI::ParseError& error) {
     refuse("{} (see --help)", error.what());
   }

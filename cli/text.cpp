@@ -62,6 +62,10 @@ std::optional<Shape> parse_sizes(std::string_view text) {
   return parse_list<std::int64_t>(text, "xX,");
 }
 
+std::optional<std::vector<std::int64_t>> parse_integers(std::string_view text) {
+  return parse_list<std::int64_t>(text, ",");
+}
+
 std::optional<std::vector<double>> parse_numbers(std::string_view text) {
   return parse_list<double>(text, ",");
 }

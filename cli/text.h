@@ -21,6 +21,9 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 /// "1x3x224x224" or "1,3,224,224". Absent unless each part is a whole number, zero or more.
 std::optional<Shape> parse_sizes(std::string_view text);
 
+/// "-1,0,16000". Absent unless each part is a whole number.
+std::optional<std::vector<std::int64_t>> parse_integers(std::string_view text);
+
 /// "0.5,0.5,0.5". Absent unless each part is a finite number.
 std::optional<std::vector<double>> parse_numbers(std::string_view text);
 

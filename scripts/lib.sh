@@ -34,7 +34,7 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
     libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev \
-    libexif-dev "$@"
+    libexif-dev libsndfile1-dev "$@"
 }
 
 # make_environment FOLDER REQUIREMENTS...: a virtual environment with what those files pin.

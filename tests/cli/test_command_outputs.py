@@ -119,7 +119,7 @@ def test_output_names_stay_in_the_folder_and_apart(command):
     ("model", "path", "words"),
     [
         (ANY, "gone/y.npy", 'no folder "gone"'),
-        (ANY, "y.webp", ".npy, .png or .jpg"),
+        (ANY, "y.webp", ".npy, .png, .jpg or .wav"),
         (ANY, "model.onnx/out", "not a folder"),
         (ANY, "y" * 300 + ".npy", "too long"),
         (ANY, "", "needs a path"),

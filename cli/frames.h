@@ -1,0 +1,20 @@
+// Feeding whole files to a stream, a frame at a time.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lamina/session.h"
+
+namespace lamina::cli {
+
+/// Cuts the inputs into frames of `length` along time, pads the last with zeros, and joins each
+/// output along time. An input without a time axis goes whole into every frame.
+Named<Tensor> run_in_frames(Stream& stream, const Named<Tensor>& inputs, std::int64_t length,
+                            const Named<std::int64_t>& context);
+
+/// `count` places from `start` along an axis, with zeros wherever the tensor has none.
+Tensor window_of(const Tensor& tensor, std::size_t axis, std::int64_t start, std::int64_t count);
+
+}  // namespace lamina::cli

@@ -1,0 +1,88 @@
+#include "settings.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "files.h"
+#include "inputs.h"
+#include "messages.h"
+#include "text.h"
+
+namespace lamina::cli {
+namespace {
+
+using Pair = std::pair<std::string, std::string>;
+
+Pair cut_at(const std::string& argument, std::size_t equals, std::string_view flag,
+            std::string_view form) {
+  if (equals == std::string::npos || equals == 0 || equals + 1 == argument.size()) {
+    refuse("{} takes {}, not \"{}\"", flag, form, argument);
+  }
+  return {argument.substr(0, equals), argument.substr(equals + 1)};
+}
+
+template <class T>
+Tensor listed(const std::vector<T>& numbers, bool is_list) {
+  Tensor tensor(dtype_of<T>(), is_list ? Shape{std::ssize(numbers)} : Shape());
+  std::ranges::copy(numbers, tensor.data<T>());
+  return tensor;
+}
+
+/// No tensor unless the text is true, false or numbers. Whole ones keep all 64 bits.
+Tensor numbers_in(const std::string& text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "false") {
+    return Constant(word == "true").value;
+  }
+  const bool is_list = text.find_first_of(",[(") != std::string::npos;
+  if (const auto integers = parse_integers(text)) {
+    return listed(*integers, is_list);
+  }
+  const auto numbers = parse_numbers(text);
+  return numbers ? listed(*numbers, is_list) : Tensor();
+}
+
+/// Names and paths may both hold '=', so the value is the first rest that can be one.
+void add_constant(const std::string& argument, Options& options) {
+  cut_at(argument, argument.find('='), "--set", "NAME=VALUE");
+  for (std::size_t equals = argument.find('='); equals != std::string::npos;
+       equals = argument.find('=', equals + 1)) {
+    const std::string value = argument.substr(equals + 1);
+    Constant constant(numbers_in(value));
+    if (!constant.value && is_present(value)) {
+      const std::string bytes = read_file(value);
+      constant.value = about_file(value, [&] { return decode_array(bytes); });
+    }
+    if (constant.value) {
+      constant.untyped = true;
+      options.constants.add(argument.substr(0, equals), std::move(constant));
+      return;
+    }
+  }
+  refuse(
+      "--set {}: the value must be a number, a list such as 0.5,1, true, false, or a .npy file "
+      "that exists",
+      argument);
+}
+
+}  // namespace
+
+void apply_settings(const Settings& settings, Options& options) {
+  for (const std::string& argument : settings.constants) {
+    add_constant(argument, options);
+  }
+  for (const std::string& argument : settings.state) {
+    auto [output, input] = cut_at(argument, argument.find('='), "--state", "OUTPUT=INPUT");
+    options.state.add(std::move(output), std::move(input));
+  }
+  for (const std::string& argument : settings.context) {
+    auto [name, text] = cut_at(argument, argument.rfind('='), "--context", "NAME=N");
+    const Shape samples = parse_sizes(text).value_or(Shape());
+    if (samples.size() != 1) {
+      refuse("--context takes a number of samples, such as {}=64, not \"{}\"", name, argument);
+    }
+    options.context.add(std::move(name), samples[0]);
+  }
+}
+
+}  // namespace lamina::cli
