@@ -62,18 +62,23 @@ bool is_dilated_overhang(const WindowAxis& axis) {
          axis.position(axis.output - 1, axis.kernel - 1) >= axis.input + axis.pad_end;
 }
 
-/// Undoes MaxPool. Inputs: data, indices, the output's shape (optional), which the indices address.
-class MaxUnpool final : public Operator {
- public:
-  explicit MaxUnpool(const Node& node) : window_(node.attributes) {
-    node.attributes.get<Shape>("kernel_shape");
-  }
+}  // namespace
 
-  Need need(std::size_t input) const override {
-    return input == 2 ? Need::elements_for_shape : Need::elements;
-  }
+MaxUnpool::MaxUnpool(const Node& node) : window_(node.attributes) {
+  node.attributes.get<Shape>("kernel_shape");
+}
 
-  std::vector<TensorType> infer(const Arguments& inputs) const override {
+void MaxUnpool::check_index(int64_t index, int64_t size) {
+  if (index < 0 || index >= size) {
+    fail<InvalidInput>("the index {} is outside an output of {} elements", index, size);
+  }
+}
+
+Need MaxUnpool::need(std::size_t input) const {
+  return input == 2 ? Need::elements_for_shape : Need::elements;
+}
+
+std::vector<TensorType> MaxUnpool::infer(const Arguments& inputs) const {
     const Fact& x = inputs[0];
     expect_least_rank(x, 3);
     expect_indices(inputs[1]);
@@ -90,25 +95,17 @@ class MaxUnpool final : public Operator {
                          to_string(shape), x.label());
     }
     return one_output(x.dtype, shape);
-  }
+}
 
-  void run(const Arguments& inputs, const Arguments& outputs) const override {
+void MaxUnpool::run(const Arguments& inputs, const Arguments& outputs) const {
     const Tensor& y = outputs[0].value;
     const std::vector<int64_t> indices = to_integers(inputs[1].value);
     fill(y);
     for (int64_t i = 0; i < std::ssize(indices); ++i) {
-      if (indices[i] < 0 || indices[i] >= y.size()) {
-        fail<InvalidInput>("the index {} is outside {}", indices[i], outputs[0].label());
-      }
+      check_index(indices[i], y.size());
       copy_elements(inputs[0].value, i, y, indices[i]);
     }
-  }
-
- private:
-  Window window_;
-};
-
-}  // namespace
+}
 
 Pool::Pool(const Node& node)
     : kind(node.type == "MaxPool" ? Kind::maximum : Kind::average),

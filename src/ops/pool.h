@@ -29,4 +29,21 @@ class Pool final : public Operator {
   bool column_major = false;
 };
 
+/// Undoes MaxPool. Inputs: data, indices, the output's shape (optional), which the indices address.
+/// Of values with the same index, the last is kept.
+class MaxUnpool final : public Operator {
+ public:
+  explicit MaxUnpool(const Node& node);
+
+  /// Throws `InvalidInput` unless the index lies in an output of that size.
+  static void check_index(int64_t index, int64_t size);
+
+  Need need(std::size_t input) const override;
+  std::vector<TensorType> infer(const Arguments& inputs) const override;
+  void run(const Arguments& inputs, const Arguments& outputs) const override;
+
+ private:
+  Window window_;
+};
+
 }  // namespace lamina

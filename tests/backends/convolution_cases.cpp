@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backends/cases.h"
+#include "base/elements.h"
 #include "base/shape.h"
 
 namespace lamina::test {
@@ -141,6 +142,131 @@ void winograd(TestModel& m) {
   add_convolution(m, {m.between(40, 70), m.between(40, kTile == 6 ? 70 : 170), size, {3, 3}});
 }
 
+/// The planes under the kernel are further channels.
+void winograd_volume(TestModel& m) {
+  const int64_t side = m.between(10, 12);
+  add_convolution(m, {m.between(20, 40), m.between(40, 70), {m.between(2, 4), side, side},
+                      {m.between(1, 3), 3, 3}, {m.between(1, 2), 1, 1}, {m.between(1, 2), 1, 1}});
+}
+
+/// Kernels of one strand and of many, with gaps from either stride or dilation.
+void long_line(TestModel& m) {
+  Convolution c{m.between(17, 40), m.between(30, 80), {m.between(60, 200)}, {m.between(2, 13)}};
+  (m.one_in(3) ? c.strides : c.dilations) = {m.pick({1, 2, 3, 7})};
+  c.groups = m.pick({1, 1, 2});
+  add_convolution(m, c);
+}
+
+/// On few channels, whose strands lie side by side.
+void long_first_layer(TestModel& m) {
+  const int64_t stride = m.between(1, 4);
+  add_convolution(m, {m.between(1, 3), m.between(60, 90), {m.between(200, 400)},
+                      {stride * m.between(15, 40) + m.between(0, 1)}, {stride}});
+}
+
+/// A kernel that is long along any one of two or three axes.
+void long_axis(TestModel& m) {
+  const int64_t axes = m.between(2, 3);
+  Convolution c{m.between(16, 24), m.between(48, 70), m.sizes(axes, 2, axes == 2 ? 6 : 3),
+                m.sizes(axes, 1, 2), m.sizes(axes, 1, 2), m.sizes(axes, 1, 2)};
+  const int64_t axis = m.between(0, axes - 1);
+  c.size[axis] = m.between(10, 24);
+  c.kernel[axis] = m.between(3, 7);
+  c.strides[axis] = 1;
+  add_convolution(m, c);
+}
+
+void transposed_line(TestModel& m) {
+  const int64_t stride = m.between(1, 5);
+  Convolution c{m.between(40, 70), m.between(17, 70), {m.between(60, 130)},
+                {stride * m.between(2, 4) - m.between(0, 1)}, {stride}};
+  c.groups = m.pick({1, 1, 2});
+  c.transposed = true;
+  add_convolution(m, c);
+}
+
+void transposed_to_few(TestModel& m) {
+  Convolution c = any_window(m, m.between(10, 40), m.between(1, 3), m.pick({40, 400}));
+  c.dilations = {};
+  c.transposed = true;
+  if (c.size.size() == 1) {
+    c.strides = {m.between(2, 40)};
+    c.kernel = {m.between(1, 100)};
+  }
+  add_convolution(m, c);
+}
+
+void long_depthwise(TestModel& m) {
+  add_convolution(m, {1, 1, {m.between(1, 60)}, {m.between(6, 40)}, {}, {}, m.between(16, 70)});
+}
+
+/// Long lines, and channels too few for vectors.
+void planar(TestModel& m) {
+  Convolution c = any_window(m, m.between(1, 3), m.pick({1, 1, 2, 3, 9}), 20);
+  c.size.back() = m.between(20, c.size.size() == 1 ? 9000 : 200);
+  c.groups = m.pick({1, 1, 3});
+  add_convolution(m, c);
+}
+
+/// A window over an input of any layout, whose lines are `width` outputs long.
+std::pair<std::string, Attributes> draw_pool(TestModel& m, int64_t channels, int64_t width) {
+  const int64_t axes = m.between(1, 3);
+  const Shape kernel = m.sizes(axes, 1, 4);
+  const Shape strides = m.sizes(axes, 1, 3);
+  const Shape dilations = m.sizes(axes, 1, 2);
+  const Shape pads = m.sizes(2 * axes, 0, 2);
+  Shape shape{m.between(1, 2), channels};
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const int64_t outputs = axis + 1 == axes ? width : m.between(1, 4);
+    shape.push_back(outputs * strides[axis] + (kernel[axis] - 1) * dilations[axis]);
+  }
+  return {m.input_in_any_layout(shape),
+          {{"kernel_shape", kernel},
+           {"strides", strides},
+           {"dilations", dilations},
+           {"pads", pads},
+           {"ceil_mode", m.between(0, 1)}}};
+}
+
+void planar_pool(TestModel& m) {
+  auto [x, attributes] = draw_pool(m, m.pick({1, 2, 5}), m.pick({12, 37, 300}));
+  m.output(m.node("MaxPool", {x}, attributes));
+  attributes.set("count_include_pad", m.between(0, 1));
+  m.output(m.node("AveragePool", {x}, attributes));
+}
+
+void pool_with_indices(TestModel& m) {
+  auto [x, attributes] = draw_pool(m, m.between(1, 40), m.between(1, 12));
+  attributes.set("storage_order", m.between(0, 1));
+  // Ties, and logarithms that are minus infinity or NaN.
+  x = m.one_in(2) ? x : m.node("Round", {x});
+  x = m.one_in(4) ? m.node("Log", {m.node("Round", {x})}) : x;
+  const Names results = m.nodes("MaxPool", {x}, 2, attributes);
+  if (!m.one_in(4)) {
+    m.output(results[0]);
+  }
+  m.output(m.one_in(2) ? results[1] : m.node("Flatten", {results[1]}));
+}
+
+void unpool(TestModel& m) {
+  const int64_t axes = m.between(1, 3);
+  Shape shape = m.sizes(axes + 2, 3, axes == 1 ? 200 : 9);
+  shape[0] = m.between(1, 2);
+  shape[1] = m.between(1, 40);
+  const Attributes attributes{{"kernel_shape", m.sizes(axes, 1, 3)}, {"strides", m.sizes(axes, 1, 2)}};
+  Names inputs = m.nodes("MaxPool", {m.input_in_any_layout(shape)}, 2, attributes);
+  const Shape pooled = m.shape_of(inputs[0]);
+  // Where windows share a maximum, it then matters which value comes last.
+  inputs[0] = m.input_in_any_layout(pooled);
+  if (m.one_in(3)) {
+    const Shape anywhere = m.sizes(element_count(pooled), 0, element_count(shape) - 1);
+    inputs[1] = m.input(make_tensor(pooled, anywhere));
+  }
+  inputs.push_back(m.integers(shape));
+  const std::string y = m.node("MaxUnpool", inputs, attributes);
+  m.output(m.one_in(2) ? y : m.node("Neg", {y}));
+}
+
 }  // namespace
 
 std::vector<Case> convolution_cases() {
@@ -157,6 +283,17 @@ std::vector<Case> convolution_cases() {
       {"winograd_2", winograd<2>, "conv_winograd_2x2"},
       {"winograd_4", winograd<4>, "conv_winograd_4x4"},
       {"winograd_6", winograd<6>, "conv_winograd_6x6"},
+{"winograd_volume", winograd_volume, "conv_winograd_4x4", 2},
+{"long_line", long_line, "conv_winograd_12"},
+{"long_first_layer", long_first_layer, "conv_winograd_12", 2},
+{"long_axis", long_axis, "conv_winograd_8"},
+{"transposed_line", transposed_line, "conv_winograd_8"},
+{"transposed_to_few", transposed_to_few, "conv_shuffled"},
+{"long_depthwise", long_depthwise, "conv_depthwise"},
+{"planar", planar, "conv_planar"},
+{"planar_pool", planar_pool, "average_pool_planar"},
+{"pool_with_indices", pool_with_indices, "max_pool_with_indices"},
+{"unpool", unpool, "max_unpool"},
   };
 }
 

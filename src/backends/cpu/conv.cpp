@@ -2,7 +2,7 @@
 
 #include "backends/cpu/conv.h"
 
-#include "backends/cpu/conv_weights.h"
+#include <charconv>
 
 namespace lamina::cpu {
 
@@ -14,10 +14,8 @@ bool takes_conv(const Node& node, const Facts& facts) {
   constexpr int64_t kMostPhases = 4096;
   const Conv& op = *operator_as<Conv>(node);
   int64_t phases = 1;
-  if (op.transposed) {
-    for (const WindowAxis& axis : op.geometry(ArgumentList(facts, node.inputs)).axes) {
-      phases *= std::min(axis.stride, kMostPhases + 1);
-    }
+  for (const int64_t stride : op.transposed ? Sizes(op.window.strides) : Sizes()) {
+    phases *= std::min(stride, kMostPhases + 1);
   }
   return phases <= kMostPhases;
 }
@@ -31,38 +29,82 @@ Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvPro
   return std::move(builder).finish(node.epilogue, true);
 }
 
+std::optional<Address> read_bias(Lowering& lowering, StepBuilder& step,
+                                 const ConvProblem& problem) {
+  const ValueId id = problem.node.input(2);
+  return id != kNoValue ? std::optional(step.read(id, lowering.builder.dense(id))) : std::nullopt;
+}
+
+std::string packing_form(std::string_view kind, std::initializer_list<int64_t> numbers) {
+  std::string form(kind);
+  for (const int64_t number : numbers) {
+    std::array<char, 24> digits{' '};
+    form.append(digits.data(), std::to_chars(&digits[1], &digits.back(), number).ptr);
+  }
+  return form;
+}
+
 ConvProblem describe_conv(const Lowering& lowering, const Node& node) {
   const Conv& op = *operator_as<Conv>(node);
   const Shape& input = lowering.fact(node.inputs[0]).shape;
-  return {node,     op,       op.geometry(lowering.arguments(node)),
-          input[0], input[1], lowering.fact(node.outputs[0]).shape[1],
-          op.groups};
+  return {.node = node,
+          .op = op,
+          .geometry = op.geometry(lowering.arguments(node)),
+          .batch = input[0],
+          .inputs = input[1],
+          .outputs = lowering.fact(node.outputs[0]).shape[1],
+          .groups = op.groups,
+          .data = node.inputs[0]};
+}
+
+bool is_identity(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.input == axis.output;
 }
 
 bool is_pixel_for_pixel(const Geometry& geometry) {
-  return std::ranges::all_of(geometry.axes, [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_begin == 0 && axis.input == axis.output;
-  });
+  return std::ranges::all_of(geometry.axes, is_identity);
+}
+
+int64_t count_phases(const Geometry& transposed) {
+  return transposed.depth().stride * transposed.height().stride * transposed.width().stride;
+}
+
+double product_cycles(const Lowering& lowering, const ConvProblem& problem, int64_t matrices,
+                      int64_t rows, int64_t depth, int64_t columns) {
+  constexpr double kBytesPerCycle = 5;
+  // What it takes to start and end a sum, as terms of it.
+  constexpr int64_t kSumOverhead = 8;
+  constexpr double kPackingCycles = 1.3;
+  const int64_t lanes = lowering.kernels.lanes;
+  const double vectors = static_cast<double>(matrices) * static_cast<double>(divide_up(columns, lanes));
+  const double multiplying =
+      vectors * static_cast<double>(depth + kSumOverhead) * static_cast<double>(rows) / 2;
+  const double floats = vectors * static_cast<double>(depth * lanes);
+  const double fetching = floats * sizeof(float) / kBytesPerCycle;
+  const bool is_constant = static_cast<bool>(lowering.builder.graph().values[problem.node.inputs[1]].constant);
+  // Weights are fetched from memory while the products run, but not quite for free.
+  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 +
+         (is_constant ? 0 : floats * kPackingCycles);
+}
+
+ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
+  ConvChoice best;
+  if (is_depthwise(problem)) {
+    offer_depthwise(lowering, problem, best);
+  } else {
+    offer_direct(lowering, problem, best);
+    offer_shuffled(lowering, problem, best);
+    offer_winograd(lowering, problem, best);
+    offer_toom_cook(lowering, problem, best);
+  }
+  offer_planar(lowering, problem, best);
+  return best;
 }
 
 void lower_conv(Lowering& lowering, const Node& node) {
-  ConvProblem problem = describe_conv(lowering, node);
-  if (is_depthwise(problem)) {
-    lower_depthwise_conv(lowering, problem);
-    return;
-  }
-  if (const int tile = choose_winograd_tile(lowering.processor, problem)) {
-    lower_winograd_conv(lowering, problem, tile);
-    return;
-  }
-  if (is_pixel_for_pixel(problem.geometry)) {
-    // All the pixels are then one line, which has the least bookkeeping.
-    const int64_t pixels = problem.batch * problem.geometry.input_pixels();
-    problem.geometry = {{{{}, {}, {.input = pixels, .output = pixels}}}};
-    problem.batch = 1;
-  }
-  problem.groups = joined_groups(lowering, problem);
-  lower_direct_conv(lowering, problem);
+  const ConvProblem problem = describe_conv(lowering, node);
+  const ConvChoice choice = choose_conv(lowering, problem);
+  choice.lower(lowering, problem, choice.variant);
 }
 
 }  // namespace lamina::cpu

@@ -20,26 +20,60 @@ struct ConvProblem {
   int64_t outputs = 0;
   /// As the kernel sees them, which may be fewer than the operator's.
   int64_t groups = 1;
+  /// What the kernel reads: the node's input, or that of a leaky ReLU which it applies on the way.
+  ValueId data = kNoValue;
+  const Node* activation = nullptr;
+  float input_slope = 1;
+};
+
+/// One way to compute a convolution.
+struct ConvChoice {
+  void consider(const ConvChoice& other) { *this = other.cycles < cycles ? other : *this; }
+
+  /// An estimate, for a core that starts two vector multiply-adds in each.
+  double cycles = std::numeric_limits<double>::infinity();
+  void (*lower)(Lowering&, const ConvProblem&, int64_t variant) = nullptr;
+  int64_t variant = 0;
 };
 
 ConvProblem describe_conv(const Lowering& lowering, const Node& node);
 
-/// Whether each output pixel comes from the input pixel in the same place alone.
+/// Whether each output comes from the input in the same place alone: along one axis, or along all.
+bool is_identity(const WindowAxis& axis);
 bool is_pixel_for_pixel(const Geometry& geometry);
+
+int64_t count_phases(const Geometry& transposed);
 
 /// The bias and the node's epilogue.
 Finisher make_conv_finisher(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
 
-/// Takes any convolution.
-void lower_direct_conv(Lowering& lowering, const ConvProblem& problem);
+/// For a kernel that adds the bias itself.
+std::optional<Address> read_bias(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
+
+/// The name of a packing, from all that it depends on. The input's size must not be among that.
+std::string packing_form(std::string_view kind, std::initializer_list<int64_t> numbers);
+
+/// The cost of multiplying [rows, depth] by [depth, columns] for each of some matrices that are
+/// made from the weight, which includes making them if that is not constant.
+double product_cycles(const Lowering& lowering, const ConvProblem& problem, int64_t matrices,
+                      int64_t rows, int64_t depth, int64_t columns);
+
+ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem);
+
+// Each kind of kernel has `best` consider the ways in which it can compute the convolution. The
+// direct one takes any.
+void offer_direct(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_depthwise(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_shuffled(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_winograd(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+
+/// The one kernel that can apply a problem's `activation`.
+void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_t variant);
 
 bool is_depthwise(const ConvProblem& problem);
 Address pack_depthwise(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
-void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem);
-
-/// The side of the output tile that makes this convolution cheapest, or 0 if a direct one is.
-int choose_winograd_tile(const Processor& processor, const ConvProblem& problem);
-void lower_winograd_conv(Lowering& lowering, const ConvProblem& problem, int tile);
 
 /// A depthwise convolution that runs as one step with the pointwise one before it, after it, or
 /// both.

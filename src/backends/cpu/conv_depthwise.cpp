@@ -26,7 +26,9 @@ bool is_depthwise(const ConvProblem& problem) {
          problem.group_outputs() == 1 && problem.op.pad_mode == PadMode::constant;
 }
 
-void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem) {
+namespace {
+
+void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem, int64_t /*variant*/) {
   StepBuilder step = lowering.start(problem.node);
   const WindowWalk walk(lowering, step, problem.node, problem.geometry);
   const Address weights = pack_depthwise(lowering, step, problem);
@@ -41,6 +43,15 @@ void lower_depthwise_conv(Lowering& lowering, const ConvProblem& problem) {
                                     place.pixel, 0);
                 });
               }));
+}
+
+}  // namespace
+
+void offer_depthwise(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best) {
+  const int64_t vectors = problem.batch * problem.geometry.output_pixels() *
+                          divide_up(problem.outputs, lowering.kernels.lanes);
+  const double cycles = static_cast<double>(problem.geometry.taps()) + 4;
+  best.consider({static_cast<double>(vectors) * cycles, lower_depthwise_conv});
 }
 
 }  // namespace lamina::cpu

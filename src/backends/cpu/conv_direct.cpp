@@ -1,8 +1,9 @@
 // Convolution as a matrix product whose rows are pixels. Each task lists where the inputs of its
 // pixels lie, tap by tap, and the product reads them in place.
 
-#include <fmt/format.h>
+#include <utility>
 
+#include "backends/cpu/conv_rows.h"
 #include "backends/cpu/conv_weights.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/panels.h"
@@ -23,8 +24,7 @@ struct PhaseProduct {
 class DirectConv {
  public:
   DirectConv(Lowering& lowering, StepBuilder& step, const ConvProblem& problem)
-      : geometry_(problem.geometry),
-        pad_mode_(problem.op.pad_mode),
+      : rows_{problem.geometry, problem.op.pad_mode},
         groups_(problem.groups),
         group_inputs_(problem.group_inputs()),
         scatters_(problem.op.transposed) {
@@ -32,10 +32,13 @@ class DirectConv {
     if (joins_taps) {
       read_with_padded_lines(lowering, step, problem);
     } else {
-      input_ = lowering.read_pixels(step, problem.node.inputs[0]);
+      rows_.input = lowering.read_pixels(step, problem.node.inputs[0]);
     }
     plan_phases(lowering, step, problem, joins_taps);
-    zeros_ = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
+    if (!is_pixel_for_pixel(problem.geometry)) {
+rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
+} else { rows_.zeros = rows_.input.address;  // Nothing is padding.
+}
     finisher_ = make_conv_finisher(lowering, step, problem);
     output_ = lowering.write_pixels(step, problem.node.outputs[0]);
     step.need_scratch(scratch_bytes_);
@@ -73,16 +76,6 @@ class DirectConv {
   }
 
  private:
-  /// Pixels of a phase that lie on one line of the output.
-  struct Run {
-    int64_t image;
-    std::array<int64_t, 3> index;
-    int64_t count;
-    /// Of its first pixel: in the task's rows, and in the whole output.
-    int64_t row;
-    int64_t output_row;
-  };
-
   /// As a `Product` takes them.
   struct RowTables {
     const float* const* inputs;
@@ -94,7 +87,7 @@ class DirectConv {
     const Fact& input = lowering.fact(id);
     const Placement from = lowering.builder.placement(id);
     step.read(id, from);
-    WindowAxis& width = geometry_.axes[2];
+    WindowAxis& width = rows_.geometry.axes[2];
     std::vector<PadAmount> amounts(input.rank());
     amounts.back() = {width.pad_begin, width.pad_end};
     Shape shape = input.shape;
@@ -103,21 +96,22 @@ class DirectConv {
     const Placement to{step.use(lowering.builder.temporary(element_count(shape) * sizeof(float))),
                        strides_in(shape, channels_last(shape.size()))};
     padding_ = padding_copies(lowering.kernels, {input.dtype, input.shape}, from, to, amounts,
-                              pad_mode_, lowering.zeros(step, sizeof(float)));
-    input_ = {to.address, problem.inputs};
+                              rows_.pad_mode, lowering.zeros(step, sizeof(float)));
+    rows_.input = {to.address, problem.inputs};
   }
 
   void plan_phases(Lowering& lowering, StepBuilder& step, const ConvProblem& problem,
                    bool joins_taps) {
-    std::vector<std::vector<int64_t>> rows;
-    std::vector<Phase> phases = make_phases(problem.geometry, problem.op.transposed);
+    const bool trims = !joins_taps && rows_.pad_mode == PadMode::constant;
+    const std::vector<Phase> phases = scatters_ ? transposed_phases(problem.geometry)
+                                                : std::vector{plain_phase(problem.geometry, trims)};
+    products_.reserve(phases.size());
     int64_t floats = 0;
-    for (Phase& phase : phases) {
-      rows.push_back(weight_rows(problem, phase));
+    for (Phase phase : phases) {
       int64_t depth = group_inputs_;
       if (joins_taps) {
-        depth *= geometry_.width().kernel;
-        phase.sweeps[2].taps = {{0, 0}};
+        depth *= std::exchange(phase.sweeps[2].taps, 1);
+        phase.sweeps[2].first_offset = 0;
       }
       const Panels panels(lowering.kernels, phase.taps(), depth, problem.group_outputs());
       PhaseProduct& product = products_.emplace_back(PhaseProduct{phase, panels, floats});
@@ -133,6 +127,16 @@ class DirectConv {
     // The groups of a task share its table of inputs.
     const int64_t tasks = blocks_ * std::ssize(products_);
     group_ranges_ = Pieces(groups_, groups_ * tasks / (8 * lowering.builder.threads()));
+    pack_weights(lowering, step, problem, phases, floats);
+  }
+
+  Packing packing(const ConvProblem& problem, const std::vector<Phase>& phases,
+                  int64_t floats) const {
+    std::vector<std::vector<int64_t>> rows;
+    rows.reserve(phases.size());
+    for (const Phase& phase : phases) {
+      rows.push_back(weight_rows(problem, phase));
+    }
     const int64_t group_size = group_inputs_ * problem.group_outputs() * problem.geometry.taps();
     const int64_t column_stride = problem.geometry.taps() * (scatters_ ? 1 : group_inputs_);
     const auto pack = [products = products_, rows = std::move(rows), groups = groups_, group_size,
@@ -147,99 +151,49 @@ class DirectConv {
         });
       }
     };
-    std::string form = fmt::format("direct {} {} {}", groups_, scatters_, joins_taps);
-    for (const WindowAxis& axis : problem.geometry.axes) {
-      form += scatters_ ? fmt::format(" {} {}", axis.stride, axis.dilation) : "";
-    }
-    weights_ = lowering.packed(step, problem.node.inputs[1],
-                               with_groups_joined(problem, {form, floats, pack}));
+    return with_groups_joined(problem, {"direct", floats, pack});
   }
 
-  template <class Visitor>
-  void for_each_run(const Phase& phase, Range rows, const Visitor& visit) const {
-    const auto& [depth, height, width] = phase.sweeps;
-    Run run{};
-    int64_t rest = rows.first;
-    for (size_t axis = 3; axis-- > 0;) {
-      run.index[axis] = rest % phase.sweeps[axis].count;
-      rest /= phase.sweeps[axis].count;
+  /// A constant's tables are made only if it has no such packing yet.
+  void pack_weights(Lowering& lowering, StepBuilder& step, const ConvProblem& problem,
+                    const std::vector<Phase>& phases, int64_t floats) {
+    const Tensor& weight = lowering.builder.graph().values[problem.node.inputs[1]].constant;
+    if (!weight) {
+      weights_ = lowering.packed(step, problem.node.inputs[1], packing(problem, phases, floats));
+      return;
     }
-    for (run.image = rest; run.row < rows.count; run.row += run.count) {
-      run.count = std::min(width.count - run.index[2], rows.count - run.row);
-      run.output_row = run.image;
-      for (size_t axis = 0; axis < 3; ++axis) {
-        const Sweep& sweep = phase.sweeps[axis];
-        run.output_row = run.output_row * geometry_.axes[axis].output + sweep.first_output +
-                         run.index[axis] * sweep.output_step;
-      }
-      visit(run);
-      run.index[2] = 0;
-      if (!next_index(std::span(run.index).first(2), std::array{depth.count, height.count})) {
-        ++run.image;
-      }
+    std::string form = packing_form(scatters_ ? "transposed" : "direct",
+                                    {problem.op.groups, groups_, products_[0].panels.depth()});
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const WindowAxis& along = problem.geometry.axes[axis];
+      const Sweep& sweep = phases[0].sweeps[axis];
+      form += scatters_ ? packing_form("", {along.stride, along.dilation})
+                        : packing_form("", {sweep.first_index, sweep.taps});
     }
+    weights_ = lowering.prepared(step, weight, form, floats * sizeof(float), [&](void* to, Team& team) {
+      packing(problem, phases, floats).pack(weight.data<float>(), static_cast<float*>(to), team);
+    });
   }
 
-  /// Lists the pixels of one input line from `x` on. Only those at the ends can be padding.
-  void list_line(const float* line, int64_t x, int64_t step, const float* zeros,
-                 std::span<const float*> table) const {
-    const int64_t width = geometry_.width().input;
-    const int64_t stride = input_.stride;
-    const auto padded = [&](int64_t position) {
-      const int64_t inside = source_index(position, width, pad_mode_);
-      return inside < 0 ? zeros : line + inside * stride;
-    };
-    int64_t end = std::ssize(table);
-    for (; end > 0 && x + (end - 1) * step >= width; --end) {
-      table[end - 1] = padded(x + (end - 1) * step);
+  /// Where a run starts in the whole output.
+  int64_t output_row(const Phase& phase, const LineRun& run) const {
+    int64_t row = run.image;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const Sweep& sweep = phase.sweeps[axis];
+      row = row * rows_.geometry.axes[axis].output + sweep.first_output +
+            run.index[axis] * sweep.output_step;
     }
-    int64_t index = 0;
-    for (; index < end && x < 0; ++index, x += step) {
-      table[index] = padded(x);
-    }
-    for (int64_t offset = x * stride; index < end; ++index, offset += step * stride) {
-      table[index] = line + offset;
-    }
-  }
-
-  /// Fills the run's columns of a table of [taps][rows].
-  void list_inputs(const Frame& frame, const Phase& phase, const Run& run, int64_t rows,
-                   const float** table) const {
-    const auto* input = frame.at<const float>(input_.address);
-    const auto* zeros = frame.at<const float>(zeros_);
-    const auto source = [&](size_t axis, int64_t index, const Sweep::Tap& tap) {
-      return source_index(index * phase.sweeps[axis].input_step + tap.offset,
-                          geometry_.axes[axis].input, pad_mode_);
-    };
-    const int64_t step = phase.sweeps[2].input_step;
-    const int64_t width = geometry_.width().input;
-    table += run.row;
-    for (const Sweep::Tap& depth_tap : phase.sweeps[0].taps) {
-      const int64_t z = source(0, run.index[0], depth_tap);
-      for (const Sweep::Tap& height_tap : phase.sweeps[1].taps) {
-        const int64_t y = source(1, run.index[1], height_tap);
-        const int64_t line =
-            (run.image * geometry_.depth().input + z) * geometry_.height().input + y;
-        for (const Sweep::Tap& tap : phase.sweeps[2].taps) {
-          if (z < 0 || y < 0) {
-            std::fill_n(table, run.count, zeros);
-          } else {
-            list_line(input + line * width * input_.stride, run.index[2] * step + tap.offset, step,
-                      zeros, {table, static_cast<size_t>(run.count)});
-          }
-          table += rows;
-        }
-      }
-    }
+    return row;
   }
 
   RowTables list_rows(const Frame& frame, const Phase& phase, Range rows, int thread) const {
     auto* outputs = frame.scratch<int64_t>(thread);
     auto* inputs = reinterpret_cast<const float**>(outputs + rows.count);
-    for_each_run(phase, rows, [&](const Run& run) {
-      list_inputs(frame, phase, run, rows.count, inputs);
+    for_each_run(phase, rows, [&](const LineRun& run) {
+      rows_.list(frame, phase, run, rows.count, inputs);
+      const int64_t first = scatters_ ? output_row(phase, run) : 0;
       for (int64_t index = 0; scatters_ && index < run.count; ++index) {
-        outputs[run.row + index] = run.output_row + index * phase.sweeps[2].output_step;
+        outputs[run.row + index] = first + index * phase.sweeps[2].output_step;
       }
     });
     return {inputs, scatters_ ? outputs : nullptr};
@@ -273,17 +227,15 @@ class DirectConv {
       finisher_.run_rest(frame, {output, output_.stride, task.rows.count, task.columns.count},
                          first_row, column);
     } else if (finisher_.has_rest()) {
-      for_each_run(phase, task.rows, [&](const Run& run) {
-        const Block block{output + run.output_row * output_.stride, output_step * output_.stride,
+      for_each_run(phase, task.rows, [&](const LineRun& run) { const int64_t row = tables.outputs[run.row]; const Block block{output + row * output_.stride, output_step * output_.stride,
                           run.count, task.columns.count};
-        finisher_.run_rest(frame, block, run.output_row, column, output_step);
+        finisher_.run_rest(frame, block, row, column, output_step);
       });
     }
   }
 
   /// As the product sees it: the first layer's lines are already padded.
-  Geometry geometry_;
-  PadMode pad_mode_;
+  InputRows rows_;
   int64_t groups_;
   int64_t group_inputs_;
   /// Whether a phase's pixels lie apart in the output.
@@ -294,16 +246,20 @@ class DirectConv {
   int64_t blocks_ = 0;
   Pieces group_ranges_;
   int64_t scratch_bytes_ = 0;
-  Pixels input_;
   Pixels output_;
-  Address weights_;
-  Address zeros_;
+ Address weights_;
   Finisher finisher_;
 };
 
-}  // namespace
-
-void lower_direct_conv(Lowering& lowering, const ConvProblem& problem) {
+void lower_direct_conv(Lowering& lowering, const ConvProblem& given, int64_t groups) {
+  ConvProblem problem = given;
+  problem.groups = groups;
+  if (is_pixel_for_pixel(problem.geometry)) {
+    // All the pixels are then one line, which has the least bookkeeping.
+    const int64_t pixels = problem.batch * problem.geometry.input_pixels();
+    problem.geometry = {{{{}, {}, {.input = pixels, .output = pixels}}}};
+    problem.batch = 1;
+  }
   StepBuilder step = lowering.start(problem.node);
   const char* name = problem.op.transposed                           ? "conv_transposed"
                      : problem.op.groups > 1                         ? "conv_grouped"
@@ -312,6 +268,25 @@ void lower_direct_conv(Lowering& lowering, const ConvProblem& problem) {
                                                                      : "conv_direct";
   Kernel kernel = flushing(DirectConv(lowering, step, problem));
   step.finish(name, std::move(kernel));
+}
+
+}  // namespace
+
+void offer_direct(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best) {
+  const int64_t groups = joined_groups(lowering, problem);
+  const int64_t phases = problem.op.transposed ? count_phases(problem.geometry) : 1;
+  const int64_t rows = divide_up(problem.batch * problem.geometry.output_pixels(), phases);
+  const int64_t depth = divide_up(problem.geometry.taps(), phases) * (problem.inputs / groups);
+  const int64_t columns = problem.outputs / groups;
+  const int64_t lanes = lowering.kernels.lanes;
+  double cycles = product_cycles(lowering, problem, groups * phases, rows, depth, columns);
+  if (columns <= lanes / 2 && problem.inputs / groups % lanes == 0) {
+    // Lanes may then run along the depth, with two loads for each multiply-add.
+    constexpr int64_t kCyclesToAddLanes = 8;
+    cycles = std::min(cycles, static_cast<double>(phases * rows * problem.outputs) *
+                                  static_cast<double>(divide_up(depth, lanes) + kCyclesToAddLanes));
+  }
+  best.consider({cycles, lower_direct_conv, groups});
 }
 
 }  // namespace lamina::cpu

@@ -8,11 +8,12 @@ std::vector<int64_t> weight_rows(const ConvProblem& problem, const Phase& phase)
       geometry.taps() * (problem.op.transposed ? problem.group_outputs() : 1);
   std::vector<int64_t> rows;
   rows.reserve(phase.taps() * problem.group_inputs());
-  for (const Sweep::Tap& z : phase.sweeps[0].taps) {
-    for (const Sweep::Tap& y : phase.sweeps[1].taps) {
-      for (const Sweep::Tap& x : phase.sweeps[2].taps) {
-        const int64_t tap =
-            (z.index * geometry.height().kernel + y.index) * geometry.width().kernel + x.index;
+  const auto& [depth, height, width] = phase.sweeps;
+  for (int64_t z = 0; z < depth.taps; ++z) {
+    for (int64_t y = 0; y < height.taps; ++y) {
+      const int64_t line = depth.index(z) * geometry.height().kernel + height.index(y);
+      for (int64_t x = 0; x < width.taps; ++x) {
+        const int64_t tap = line * geometry.width().kernel + width.index(x);
         for (int64_t channel = 0; channel < problem.group_inputs(); ++channel) {
           rows.push_back(channel * channel_stride + tap);
         }
@@ -24,7 +25,7 @@ std::vector<int64_t> weight_rows(const ConvProblem& problem, const Phase& phase)
 
 int64_t joined_groups(const Lowering& lowering, const ConvProblem& problem) {
   // Joining allocates, which a run must not.
-  if (!lowering.builder.graph().constant(problem.node.inputs[1])) {
+  if (problem.groups == 1 || !lowering.builder.graph().constant(problem.node.inputs[1])) {
     return problem.groups;
   }
   int64_t joined = std::max<int64_t>(lowering.kernels.lanes / problem.group_outputs(), 1);
@@ -44,7 +45,7 @@ Packing with_groups_joined(const ConvProblem& problem, Packing packing) {
   const int64_t group_rows = rows / problem.op.groups;
   const int64_t row_floats = (problem.op.transposed ? problem.outputs : problem.inputs) /
                              problem.op.groups * problem.geometry.taps();
-  packing.form += " joining " + std::to_string(joined);
+  
   packing.pack = [=, pack = packing.pack](const float* from, float* to, Team& team) {
     std::vector<float> wide(rows * row_floats * joined, 0);
     for (int64_t row = 0; row < rows; ++row) {

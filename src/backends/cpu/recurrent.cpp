@@ -4,6 +4,7 @@
 #include "backends/cpu/family.h"
 #include "backends/cpu/kernels/cells.h"
 #include "backends/cpu/panels.h"
+#include "backends/cpu/unpool.h"
 
 namespace lamina::cpu {
 namespace {
@@ -401,7 +402,7 @@ void lower_recurrent(Lowering& lowering, const Node& node) {
 }  // namespace
 
 Area recurrent_area() {
-  return {{Family{is_one_of<Recurrent>, takes_recurrent, lower_recurrent}}};
+  return {{Family{is_one_of<Recurrent>, takes_recurrent, lower_recurrent}, unpool_family()}};
 }
 
 }  // namespace lamina::cpu

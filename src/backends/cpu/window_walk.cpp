@@ -8,8 +8,14 @@ WindowWalk::WindowWalk(Lowering& lowering, StepBuilder& step, const Node& node,
       batch_(lowering.fact(node.inputs[0]).shape[0]),
       channels_(lowering.fact(node.inputs[0]).shape[1]),
       input_(lowering.read_pixels(step, node.inputs[0])),
-      output_(lowering.write_pixels(step, node.outputs[0])),
+      
       pieces_(geometry.width().output, kTaskValues / channels_, 8) {
+  if (node.outputs[0] != kNoValue) {
+    output_ = lowering.write_pixels(step, node.outputs[0]);
+  } else {
+    const int64_t floats = batch_ * geometry.output_pixels() * channels_;
+    output_ = {step.use(lowering.builder.temporary(floats * sizeof(float))), channels_};
+  }
   const int64_t input_bytes = lowering.fact(node.inputs[0]).size() * sizeof(float);
   if (input_bytes > lowering.processor.level2_bytes / 2 && input_.stride == channels_) {
     new_lines_ = std::min(geometry.height().stride, geometry.height().kernel);

@@ -16,7 +16,7 @@ class WindowWalk {
     int64_t pixel;
   };
 
-  /// From the node's first input to its first output.
+  /// From the node's first input to its first output, or to a temporary if that is left out.
   WindowWalk(Lowering& lowering, StepBuilder& step, const Node& node, const Geometry& geometry);
 
   void operator()(const Frame& frame,

@@ -1,5 +1,7 @@
 // Windows that slide over each channel by itself: depthwise convolution and pooling.
 
+#include "backends/cpu/kernels/window.h"
+
 #include "backends/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -89,6 +91,31 @@ class AnyRow {
   int64_t input_stride_;
 };
 
+/// The same for a long kernel without stride or dilation, a few taps at a time.
+class LongRow {
+ public:
+  static constexpr int kTaps = 6;
+
+  HWY_INLINE LongRow(const WindowAxis& width, int64_t first, int64_t input_stride)
+      : width_(width), first_(first), input_stride_(input_stride) {}
+
+  template <class Access>
+  HWY_INLINE void add(const float* line, const float* weights, Access access,
+                      Vector (&sums)[kRun]) const {
+    WindowAxis rest = width_;
+    for (; rest.kernel >= kTaps; rest.kernel -= kTaps, rest.pad_begin -= kTaps) {
+      SlidingRow<kTaps, 1>(rest, first_, input_stride_).add(line, weights, access, sums);
+      weights += kTaps * kLanes;
+    }
+    AnyRow(rest, first_, input_stride_).add(line, weights, access, sums);
+  }
+
+ private:
+  WindowAxis width_;
+  int64_t first_;
+  int64_t input_stride_;
+};
+
 template <class Row>
 void convolve_line(const WindowLine& given, const float* weights, const Finish& given_finish) {
   const WindowLine line = given;  // Copies that no store can alias.
@@ -133,12 +160,13 @@ void depthwise(const WindowLine& line, const float* weights, const Finish& finis
   const auto is = [&](int64_t kernel, int64_t stride) {
     return line.width.kernel == kernel && line.width.stride == stride && line.width.dilation == 1;
   };
-  const auto kernel = is(3, 1)   ? convolve_line<SlidingRow<3, 1>>
+  const bool is_long = line.width.kernel >= LongRow::kTaps && is(line.width.kernel, 1);
+ const auto kernel = is(3, 1)   ? convolve_line<SlidingRow<3, 1>>
                       : is(3, 2) ? convolve_line<SlidingRow<3, 2>>
                       : is(5, 1) ? convolve_line<SlidingRow<5, 1>>
                       : is(5, 2) ? convolve_line<SlidingRow<5, 2>>
                       : is(7, 1) ? convolve_line<SlidingRow<7, 1>>
-                                 : convolve_line<AnyRow>;
+                                 : is_long ? convolve_line<LongRow> : convolve_line<AnyRow>;
   kernel(line, weights, finish);
 }
 
@@ -192,6 +220,45 @@ void max_pool(const WindowLine& line) {
       [](int64_t /*x*/, int64_t /*taps*/) { return 1.F; });
 }
 
+/// The first of equal maxima wins, as does the first NaN.
+void max_pool_with_indices(const WindowLine& given, const WindowIndices& given_indices) {
+  const WindowLine line = given;  // Copies that no store can alias.
+  const WindowIndices indices = given_indices;
+  const hn::RebindToSigned<Tag> integers;
+  for_each_vector(line.channels, [&](int64_t channel, auto access) LAMINA_LAMBDA {
+    const int64_t lanes = std::min(kLanes, line.channels - channel);
+    for (int64_t done = 0; done < line.count; ++done) {
+      const TapRange taps = taps_within(line.width, line.first + done, 0, line.width.input);
+      Vector best = splat(-kInfinity);
+      auto best_cell = hn::Set(integers, -1);
+      bool is_empty = true;
+      for (int64_t row = 0, z = 0, y = 0; row < line.line_count; ++row) {
+        const int64_t first_cell = indices.first_cell + z * indices.steps[0] + y * indices.steps[1];
+        for (int64_t tap = taps.begin; line.lines[row] != nullptr && tap < taps.end; ++tap) {
+          const int64_t x = line.width.position(line.first + done, tap);
+          const Vector value = access.load(line.lines[row] + x * line.input_stride + channel);
+          const auto cell = hn::Set(integers, static_cast<int32_t>(first_cell + x * indices.steps[2]));
+          const auto stays = hn::Or(value <= best, hn::IsNaN(best));
+          best = hn::IfThenElse(stays, best, value);
+          best_cell =
+              is_empty ? cell : hn::IfThenElse(hn::RebindMask(integers, stays), best_cell, cell);
+          is_empty = false;
+        }
+        y = y + 1 < indices.height_taps ? y + 1 : 0;
+        z += y == 0 ? 1 : 0;
+      }
+      access.store(best, line.output + done * line.output_stride + channel);
+      HWY_ALIGN int32_t cells[kLanes];
+      hn::Store(best_cell, integers, cells);
+      const int64_t plane_cells = is_empty ? 0 : indices.plane_cells;
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        indices.output[done * indices.pixel_stride + (channel + lane) * indices.channel_stride] =
+            (indices.first_plane + channel + lane) * plane_cells + cells[lane];
+      }
+    }
+  });
+}
+
 void average_pool(const WindowLine& line, int64_t rows, bool count_padding) {
   const auto scale = [&](int64_t x, int64_t taps) {
     const int64_t divisor = rows * (count_padding ? padded_taps(line.width, x) : taps);
@@ -213,5 +280,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 void lamina::cpu::add_window_kernels(Isa isa, Kernels& kernels) {
   LAMINA_FOR_ISA(isa, install)(kernels);
+}
+
+lamina::cpu::IndexedMaxPool lamina::cpu::indexed_max_pool(Isa isa) {
+  return LAMINA_FOR_ISA(isa, max_pool_with_indices);
 }
 #endif

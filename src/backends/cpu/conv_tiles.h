@@ -1,0 +1,91 @@
+// What Winograd's method does in one dimension as in two. Tiles of the input are transformed, each
+// of their positions is one matrix product, and the products are transformed back.
+#pragma once
+
+#include "backends/cpu/panels.h"
+
+namespace lamina::cpu {
+
+/// The transformed weights: for each chunk of columns, a packed matrix for each position. That is
+/// the order in which they are read.
+class TileWeights {
+ public:
+  /// The most floats across a panel.
+  static constexpr int64_t kWidestPanel = 80;
+
+  /// One row of one panel, at the first position.
+  struct Row {
+    int64_t matrix;
+    int64_t index;
+    Range columns;
+    /// The floats that it has, with the zeros that fill it up.
+    int64_t width;
+    float* to;
+    int64_t position_stride;
+  };
+
+  /// The products of a chunk should stay in cache until they are transformed.
+  TileWeights(const Kernels& kernels, int64_t positions, int64_t depth, int64_t columns,
+              int64_t chunk_columns);
+
+  int64_t positions() const { return positions_; }
+  int64_t depth() const { return panels_.depth(); }
+  int64_t floats() const { return positions_ * panels_.floats(); }
+  int64_t chunk_count() const { return chunks_.count(); }
+  Range columns(int64_t chunk) const { return panels_.columns(chunks_[chunk]); }
+
+  /// The floats across a chunk, and where its first matrix starts.
+  int64_t width(int64_t chunk) const { return round_up(columns(chunk).count, lanes_); }
+  int64_t offset(int64_t chunk) const { return panels_.offset(columns(chunk).first * positions_); }
+
+  /// Has `fill` write each row of several such weights that follow each other.
+  void pack(float* to, int64_t matrices, Team& team, FunctionRef<void(const Row&)> fill) const;
+
+ private:
+  int64_t positions_;
+  int64_t lanes_;
+  Panels panels_;
+  Pieces chunks_;
+};
+
+/// Takes blocks of tiles through their products.
+class TileProducts {
+ public:
+  static constexpr int64_t kMostTiles = 48;
+
+  /// The products of a block with a chunk of one of its group's matrices.
+  struct Result {
+    int64_t group;
+    int64_t matrix;
+    Range tiles;
+    Range columns;
+    const float* products;
+    int64_t tile_stride;
+    int64_t position_stride;
+  };
+
+  /// Writes a row for each tile at each position. A row has room for a vector beyond its depth.
+  using Transform = FunctionRef<void(int64_t group, Range tiles, float* to, int64_t tile_stride,
+                                     int64_t position_stride)>;
+
+  /// Each group has its own inputs, which go through `matrices` weights.
+  TileProducts(const Lowering& lowering, StepBuilder& step, const TileWeights& weights,
+               int64_t tiles, int64_t groups = 1, int64_t matrices = 1);
+
+  void operator()(const Frame& frame, const float* weights, Transform transform,
+                  FunctionRef<void(const Result&)> finish) const;
+
+ private:
+  int threads_;
+  decltype(Kernels::multiply) multiply_;
+  TileWeights layout_;
+  int64_t groups_;
+  int64_t matrices_;
+  Pieces blocks_;
+  int64_t input_width_;
+  /// Floats from one position to the next in a block's transformed inputs, and in its products.
+  int64_t input_positions_ = 0;
+  int64_t product_positions_ = 0;
+};
+
+}  // namespace lamina::cpu
