@@ -213,6 +213,19 @@ void DynamicQuantizeLinear::run(const Arguments& inputs, const Arguments& output
   }
 }
 
+std::vector<TensorType> QuantizedChain::infer(const Arguments& inputs) const {
+  for (size_t index = 1; index < inputs.size(); ++index) {
+    if (inputs[index].shape != inputs[0].shape) {
+      fail<InvalidInput>("{} and {} differ in shape", inputs[0].label(), inputs[index].label());
+    }
+  }
+  return one_output(result.dtype, inputs[0].shape);
+}
+
+void QuantizedChain::run(const Arguments& /*inputs*/, const Arguments& /*outputs*/) const {
+  throw Error("internal error: the reference runs no fused node");
+}
+
 Family quantized_operators() {
   return {
       {"ConvInteger", 2, 4, 1, factory<QuantizedProduct>},

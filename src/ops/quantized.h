@@ -74,4 +74,18 @@ class DynamicQuantizeLinear final : public Operator {
   void run(const Arguments& inputs, const Arguments& outputs) const override;
 };
 
+/// Like `Load`, but its epilogue's operands are bytes that it dequantises, and it quantises the
+/// result. They are its inputs too, and all have one shape. Only a backend that fuses can run it.
+class QuantizedChain final : public Operator {
+ public:
+  QuantizedChain(std::vector<Quantization> of_operands, const Quantization& of_result)
+      : operands(std::move(of_operands)), result(of_result) {}
+
+  std::vector<TensorType> infer(const Arguments& inputs) const override;
+  void run(const Arguments& inputs, const Arguments& outputs) const override;
+
+  std::vector<Quantization> operands;
+  Quantization result;
+};
+
 }  // namespace lamina

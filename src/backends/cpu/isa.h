@@ -17,4 +17,7 @@ std::vector<Isa> usable_isas();
 /// The widest usable one that `LAMINA_ISA` allows.
 Isa choose_isa();
 
+/// Whether kernels of that width may sum bytes with VNNI. `LAMINA_ISA=avx2` rules out AVX-VNNI.
+bool has_vnni(Isa isa);
+
 }  // namespace lamina::cpu
