@@ -5,6 +5,8 @@
 #include "ops/arithmetic.h"
 #include "ops/checks.h"
 #include "ops/family.h"
+#include "ops/functions.h"
+#include "ops/stretches.h"
 
 namespace lamina {
 namespace {
@@ -52,8 +54,33 @@ class Fold : public Arithmetic {
     return result;
   }
 
+ protected:
+  Function function() const { return function_; }
+
  private:
   Function function_;
+};
+
+/// Add, Sub, Mul and Div. Exporters compute sizes with these, so planning runs them by the hundred.
+class Binary final : public Fold {
+ public:
+  using Fold::Fold;
+
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    if (is_floating(inputs[0].dtype)) {
+      const auto formula = row_of(function()).formula;
+      map_pairs<double>(inputs, outputs[0].value,
+                        [=](double a, double b) { return formula(a, b, 0); });
+      return;
+    }
+    const Integers integers(inputs[0].dtype);
+    map_pairs<int64_t>(inputs, outputs[0].value, [&, kind = function()](int64_t a, int64_t b) {
+      return kind == F::add        ? Integers::add(a, b)
+             : kind == F::subtract ? Integers::subtract(a, b)
+             : kind == F::multiply ? Integers::multiply(a, b)
+                                   : integers.divide(a, b);
+    });
+  }
 };
 
 class Mean final : public Fold {
@@ -191,11 +218,11 @@ OperatorPointer gelu(const Node& node) {
 Family elementwise_operators() {
   return {
       {"Abs", 1, 1, 1, factory<Unary, F::absolute, kNumbers>},
-      {"Add", 2, 2, 1, factory<Fold, F::add>},
+      {"Add", 2, 2, 1, factory<Binary, F::add>},
       {"Ceil", 1, 1, 1, factory<Unary, F::ceil>},
       {"Celu", 1, 1, 1, celu},
       {"Clip", 1, 3, 1, factory<Clip>},
-      {"Div", 2, 2, 1, factory<Fold, F::divide>},
+      {"Div", 2, 2, 1, factory<Binary, F::divide>},
       {"Elu", 1, 1, 1, elu},
       {"Erf", 1, 1, 1, factory<Unary, F::erf>},
       {"Exp", 1, 1, 1, factory<Unary, F::exp>},
@@ -211,7 +238,7 @@ Family elementwise_operators() {
       {"Mean", 1, kAnyNumber, 1, factory<Mean>},
       {"Min", 1, kAnyNumber, 1, factory<Fold, F::minimum>},
       {"Mish", 1, 1, 1, factory<Unary, F::mish>},
-      {"Mul", 2, 2, 1, factory<Fold, F::multiply>},
+      {"Mul", 2, 2, 1, factory<Binary, F::multiply>},
       {"Neg", 1, 1, 1, factory<Unary, F::negate, kNumbers>},
       {"PRelu", 2, 2, 1, factory<PRelu>},
       {"Pow", 2, 2, 1, factory<Pow>},
@@ -223,7 +250,7 @@ Family elementwise_operators() {
       {"Softplus", 1, 1, 1, factory<Unary, F::softplus>},
       {"Softsign", 1, 1, 1, factory<Unary, F::softsign>},
       {"Sqrt", 1, 1, 1, factory<Unary, F::square_root>},
-      {"Sub", 2, 2, 1, factory<Fold, F::subtract>},
+      {"Sub", 2, 2, 1, factory<Binary, F::subtract>},
       {"Sum", 1, kAnyNumber, 1, factory<Fold, F::add>},
       {"Swish", 1, 1, 1, factory<Swish>},
       {"Tanh", 1, 1, 1, factory<Unary, F::tanh>},

@@ -1,24 +1,11 @@
-// Elementwise mathematics that an epilogue has no instructions for.
+#include "ops/math.h"
+
 #include "ops/checks.h"
 #include "ops/family.h"
-#include "ops/movement.h"
-#include "ops/numbers.h"
+#include "ops/stretches.h"
 
 namespace lamina {
 namespace {
-
-class Pointwise : public Operator {
- public:
-  std::vector<TensorType> infer(const Arguments& inputs) const override {
-    expect_number(inputs[0]);
-    expect_same_types(inputs);
-    return one_output(inputs[0].dtype, broadcast_all(inputs));
-  }
-
-  double flops(const Arguments& /*inputs*/, const Arguments& outputs) const final {
-    return static_cast<double>(outputs[0].size());
-  }
-};
 
 class RealFunction final : public Pointwise {
  public:
@@ -57,41 +44,40 @@ class Sign final : public Pointwise {
   }
 };
 
-/// The remainder has the sign of the divisor, or with `fmod` that of the dividend.
-class Mod final : public Pointwise {
- public:
-  explicit Mod(const Node& node) : truncates_(flag(node.attributes, "fmod")) {}
-
-  void run(const Arguments& inputs, const Arguments& outputs) const override {
-    with_arithmetic(inputs[0].dtype, [&]<class Math>(const Math& math) {
-      using Number = typename Math::Number;
-      auto a = elements_of<Number>(stretched(inputs[0].value, outputs[0].shape));
-      const auto b = elements_of<Number>(stretched(inputs[1].value, outputs[0].shape));
-      for (std::size_t i = 0; i < a.size(); ++i) {
-        a[i] = remainder(math, a[i], b[i]);
-      }
-      store(a, outputs[0].value);
-    });
+double remainder_of(Reals /*reals*/, double a, double b, bool truncates) {
+  const double rest = std::fmod(a, b);
+  if (truncates) {
+    return rest;
   }
+  return rest == 0 ? std::copysign(0, b) : (rest < 0) == (b < 0) ? rest : rest + b;
+}
 
- private:
-  double remainder(Reals /*reals*/, double a, double b) const {
-    const double rest = std::fmod(a, b);
-    if (truncates_) {
-      return rest;
-    }
-    return rest == 0 ? std::copysign(0, b) : (rest < 0) == (b < 0) ? rest : rest + b;
-  }
-
-  int64_t remainder(const Integers& integers, int64_t a, int64_t b) const {
-    const int64_t quotient = truncates_ ? integers.divide(a, b) : integers.divide_down(a, b);
-    return Integers::subtract(a, Integers::multiply(quotient, b));
-  }
-
-  bool truncates_;
-};
+int64_t remainder_of(const Integers& integers, int64_t a, int64_t b, bool truncates) {
+  const int64_t quotient = truncates ? integers.divide(a, b) : integers.divide_down(a, b);
+  return Integers::subtract(a, Integers::multiply(quotient, b));
+}
 
 }  // namespace
+
+std::vector<TensorType> Pointwise::infer(const Arguments& inputs) const {
+  expect_number(inputs[0]);
+  expect_same_types(inputs);
+  return one_output(inputs[0].dtype, broadcast_all(inputs));
+}
+
+double Pointwise::flops(const Arguments& /*inputs*/, const Arguments& outputs) const {
+  return static_cast<double>(outputs[0].size());
+}
+
+Mod::Mod(const Node& node) : truncates(flag(node.attributes, "fmod")) {}
+
+void Mod::run(const Arguments& inputs, const Arguments& outputs) const {
+  with_arithmetic(inputs[0].dtype, [&]<class Math>(const Math& math) {
+    using Number = typename Math::Number;
+    map_pairs<Number>(inputs, outputs[0].value,
+                      [&](Number a, Number b) { return remainder_of(math, a, b, truncates); });
+  });
+}
 
 Family math_operators() {
   return {

@@ -34,7 +34,7 @@ except lamina.DeviceError as error:
 
 @pytest.mark.parametrize(
     ("size", "operator"),
-    [(1 << 36, "Relu"), (1 << 24, "Sin")],
+    [(1 << 36, "Relu"), (1 << 24, "Atanh")],
     ids=["for an output", "inside a reference kernel"],
 )
 def test_running_out_of_memory_is_a_device_error(size, operator):

@@ -162,7 +162,7 @@ TEST(Planning, APlanKeepsNoneOfTheCallersMemory) {
 TEST(Planning, ANodeThatTheBackendLacksFallsBackWithOneWarning) {
   TestModel m;
   const std::string x = m.input(Shape{1, 8, 32, 32});
-  const std::string slow = m.node("Sin", {m.node("Conv", {x, m.constant(Shape{8, 8, 1, 1})})});
+  const std::string slow = m.node("Atanh", {m.node("Conv", {x, m.constant(Shape{8, 8, 1, 1})})});
   m.output(m.node("Relu", {slow}));
   Names warnings;
   const Session session =
@@ -172,7 +172,7 @@ TEST(Planning, ANodeThatTheBackendLacksFallsBackWithOneWarning) {
   EXPECT_TRUE(matches_reference(m, session, {{x, larger}}));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr(slow)));
   for (const StepSummary& step : steps_of(session, m.feeds())) {
-    EXPECT_EQ(step.backend, step.ops == Names{"Sin"} ? "reference" : "cpu");
+    EXPECT_EQ(step.backend, step.ops == Names{"Atanh"} ? "reference" : "cpu");
   }
   EXPECT_THAT([&] { m.load({.fallback = false}).run(m.feeds()); },
               ThrowsMessage<Unsupported>(HasSubstr(slow)));

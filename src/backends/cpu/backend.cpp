@@ -1,10 +1,13 @@
 #include "backends/cpu/backend.h"
 
 #include <algorithm>
+#include <atomic>
+#include <typeinfo>
 
 #include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/family.h"
+#include "backends/cpu/typed.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/rearrange.h"
@@ -12,6 +15,7 @@
 #include "ops/resize.h"
 #include "ops/view.h"
 #include "passes/collect_sizes.h"
+#include "passes/typed.h"
 
 namespace lamina::cpu {
 namespace {
@@ -40,7 +44,7 @@ const Area& everything() {
       to.insert(to.end(), from.begin(), from.end());
     };
     for (const Area& area :
-         {basic_area(), quantized_area(), recurrent_area(), transformer_area()}) {
+         {basic_area(), quantized_area(), recurrent_area(), transformer_area(), typed_area()}) {
       append(joined.families, area.families);
       append(joined.before_epilogues, area.before_epilogues);
       append(joined.after_epilogues, area.after_epilogues);
@@ -50,11 +54,26 @@ const Area& everything() {
   return all;
 }
 
+/// Asking each family in turn takes a microsecond, so the answer for each class of operator is kept
+/// as a guess for the next node: the address of the class's type, with the family's number below
+/// it.
 const Family* family_of(const Node& node) {
+  static std::array<std::atomic<std::uint64_t>, 1021> guesses;
   const std::vector<Family>& families = everything().families;
+  const Operator& op = *node.op;
+  const auto type = reinterpret_cast<std::uintptr_t>(&typeid(op));
+  std::atomic<std::uint64_t>& slot = guesses[type / sizeof(void*) % guesses.size()];
+  const std::uint64_t guess = slot.load(std::memory_order_relaxed);
+  if (guess >> 8 == type && families[guess & 0xFF].includes(node)) {
+    return &families[guess & 0xFF];
+  }
   const auto found =
       std::ranges::find_if(families, [&](const Family& family) { return family.includes(node); });
-  return found != families.end() ? &*found : nullptr;
+  if (found == families.end()) {
+    return nullptr;
+  }
+  slot.store(type << 8 | (found - families.begin()), std::memory_order_relaxed);
+  return &*found;
 }
 
 /// A producer's own work takes up to five operands, and an activation's expansion a few registers.
@@ -72,16 +91,28 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return "cpu"; }
 
   bool supports(const Graph& graph, const Node& node, const Facts& facts) const override {
-    if (const Family* family = family_of(node)) {
-      return family->takes(node, facts);
+    const Family* family = family_of(node);
+    if ((family != nullptr && family->takes(node, facts)) ||
+        (node.inputs.size() <= kEpilogueLimits.operands && is_expressible(graph, node, facts))) {
+      return true;
     }
-    return node.inputs.size() <= kEpilogueLimits.operands && is_expressible(graph, node, facts);
+    const std::optional<LoneNode> wide = widened_alone(graph, node, facts);
+    return wide && supports(wide->graph, wide->graph.nodes[0], wide->facts);
   }
 
   std::vector<Pass> passes(bool fuse) const override {
+    const auto widen = [this, fuse](Graph& graph, const PassContext& context) {
+      widen_halves(graph, context, fuse, [this](const Tensor& constant) {
+        return widened_constant(processor_.kernels.isa, weights_, constant);
+      });
+    };
+    std::vector<Pass> list{{"widen_halves", widen},
+                           {"expand_einsum", expand_einsum},
+                           {"expand_reductions", expand_reductions}};
     const Pass express{"express_elementwise", express_elementwise};
     if (!fuse) {
-      return {express};
+      list.push_back(express);
+      return list;
     }
     std::vector<Pass> list{{"collect_sizes", collect_sizes}};
     std::ranges::copy(everything().before_epilogues, std::back_inserter(list));

@@ -1,16 +1,9 @@
 #include "backends/cpu/copy.h"
 
-#include <cstring>
-
-#include "base/strided.h"
+#include <array>
+#include <utility>
 
 namespace lamina::cpu {
-namespace {
-
-/// A square of this side, read and written, stays within a first-level cache.
-constexpr int64_t kTransposeSide = 48;
-
-}  // namespace
 
 Placement advanced(Placement placement, size_t axis, int64_t index, DType dtype) {
   placement.address.offset +=
@@ -20,78 +13,97 @@ Placement advanced(Placement placement, size_t axis, int64_t index, DType dtype)
 
 Copy::Copy(const Kernels& kernels, const TensorType& type, const Placement& from,
            const Placement& to)
-    : from_(from.address), to_(to.address), element_size_(size_of(type.dtype)) {
-  std::vector<Axis> axes;
-  for (const int index : order_of(type.shape, to.strides)) {
-    const Axis axis{type.shape[index], from.strides[index], to.strides[index]};
-    if (axis.size == 1) {
-      continue;
+    : from_(from.address),
+      to_(to.address),
+      element_size_(size_of(type.dtype)),
+      move_(mover_for(kernels.isa, element_size_)) {
+  // The axes in the result's order, joined where they continue each other on both sides.
+  std::array<MoveAxis, kMaxRank> storage;
+  MoveAxis* const first = storage.data();
+  MoveAxis* end = first;
+  for (size_t index = 0; index < type.shape.size(); ++index) {
+    if (type.shape[index] > 1) {
+      MoveAxis* place = end++;
+      for (; place != first && std::abs(place[-1].to) < std::abs(to.strides[index]); --place) {
+        *place = place[-1];
+      }
+      *place = {type.shape[index], from.strides[index], to.strides[index]};
     }
-    if (!axes.empty() && axes.back().from == axis.from * axis.size &&
-        axes.back().to == axis.to * axis.size) {
-      axes.back() = {axes.back().size * axis.size, axis.from, axis.to};
-    } else {
-      axes.push_back(axis);
+  }
+  const std::span<const MoveAxis> sorted(first, std::exchange(end, first));
+  for (MoveAxis axis : sorted) {
+    if (end != first && end[-1].from == axis.from * axis.size &&
+        end[-1].to == axis.to * axis.size) {
+      axis.size *= (--end)->size;
     }
+    *end++ = axis;
   }
-  if (!axes.empty()) {
-    columns_ = axes.back();
-    axes.pop_back();
-  }
-  if (!axes.empty()) {
-    auto row_axis = std::ranges::find(axes, 1, &Axis::from);
-    if (row_axis != axes.end() && columns_.to == 1 && columns_.from != 1 && element_size_ == 4) {
-      transpose_ = kernels.transpose;
-    } else {
-      row_axis = axes.end() - 1;
+
+  const auto take = [&](bool fastest_in_source) {
+    if (end == first) {
+      return MoveAxis();
     }
-    rows_ = *row_axis;
-    axes.erase(row_axis);
+    MoveAxis* chosen = end - 1;
+    for (MoveAxis* axis = first; fastest_in_source && axis != end; ++axis) {
+      chosen = axis->from != 0 && std::abs(axis->from) < std::abs(chosen->from) ? axis : chosen;
+    }
+    std::rotate(chosen, chosen + 1, end);
+    return *--end;
+  };
+  // Unless the columns fill cache lines, the box takes in the axis that uses the rest of them.
+  box_.columns = take(false);
+  const bool is_strided = std::abs(box_.columns.from) > 1;
+  box_.rows = take(is_strided);
+  box_.planes = take(!is_strided && box_.columns.size * element_size_ < 256);
+  outer_.assign(first, end);
+  for (const MoveAxis& axis : outer_) {
+    outer_count_ *= axis.size;
   }
-  for (const Axis& axis : axes) {
-    planes_ *= axis.size;
-    from_planes_.sizes.push_back(axis.size);
-    from_planes_.strides.push_back(axis.from);
-    to_planes_.strides.push_back(axis.to);
-  }
-  to_planes_.sizes = from_planes_.sizes;
-  const int64_t values = transpose_ != nullptr ? kTransposeSide * kTransposeSide : kTaskValues;
-  const int64_t least_rows = transpose_ != nullptr ? std::min(rows_.size, kTransposeSide) : 1;
-  column_pieces_ = Pieces(columns_.size, values / least_rows, 16);
-  row_pieces_ = Pieces(rows_.size, values / std::min(column_pieces_.size(), columns_.size),
-                       transpose_ != nullptr ? 16 : 1);
+  cut_into_pieces();
 }
 
-void Copy::copy_plane(const std::byte* from, std::byte* to, int64_t rows, int64_t columns) const {
-  if (transpose_ != nullptr) {
-    transpose_(reinterpret_cast<const float*>(from), columns_.from,
-               {reinterpret_cast<float*>(to), rows_.to, rows, columns});
-  } else if (columns_.from == 1 && columns_.to == 1) {
-    for (int64_t row = 0; row < rows; ++row) {
-      std::memcpy(to + row * rows_.to * element_size_, from + row * rows_.from * element_size_,
-                  columns * element_size_);
-    }
-  } else {
-    copy_strided(std::array{rows, columns}, element_size_, from,
-                 std::array{rows_.from, columns_.from}, to, std::array{rows_.to, columns_.to});
-  }
+void Copy::cut_into_pieces() {
+  // A square of this side, read and written, stays within a first-level cache.
+  const int64_t side = element_size_ == 1 ? 128 : element_size_ == 8 ? 32 : 64;
+  const int64_t values = kTaskValues * sizeof(float) / element_size_;
+  const auto& [planes, rows, columns] = box_;
+  const auto crosses = [](const MoveAxis& outer, const MoveAxis& inner) {
+    return outer.from != 0 && std::abs(outer.from) < std::abs(inner.from);
+  };
+  columns_ = crosses(rows, columns)
+                 ? Pieces(columns.size, side * side / std::min(rows.size, side), side / 2)
+                 : Pieces(columns.size, values, 64);
+  const int64_t width = columns_[0].count;
+  rows_ = crosses(rows, columns) ? Pieces(rows.size, std::max(values / width, side), side / 2)
+          : crosses(planes, rows)
+              ? Pieces(rows.size, values / width / std::min<int64_t>(planes.size, 16))
+              : Pieces(rows.size, values / width);
+  planes_ = Pieces(planes.size, values / (width * rows_[0].count));
 }
 
 void Copy::operator()(const Frame& frame) const {
-  const auto* from = frame.at<const std::byte>(from_);
-  auto* to = frame.at<std::byte>(to_);
-  const int64_t plane_pieces = row_pieces_.count() * column_pieces_.count();
-  const int64_t values = row_pieces_[0].count * column_pieces_[0].count;
-  for_each_item(frame.team, planes_ * plane_pieces, values, [&](int64_t item, int /*thread*/) {
-    const int64_t plane = item / plane_pieces;
-    const Range rows = row_pieces_[item % plane_pieces / column_pieces_.count()];
-    const Range columns = column_pieces_[item % column_pieces_.count()];
-    const int64_t from_offset =
-        from_planes_.offset(plane) + rows.first * rows_.from + columns.first * columns_.from;
-    const int64_t to_offset =
-        to_planes_.offset(plane) + rows.first * rows_.to + columns.first * columns_.to;
-    copy_plane(from + from_offset * element_size_, to + to_offset * element_size_, rows.count,
-               columns.count);
+  const int64_t pieces = planes_.count() * rows_.count() * columns_.count();
+  const int64_t bytes = planes_[0].count * rows_[0].count * columns_[0].count * element_size_;
+  for_each_item(frame.team, outer_count_ * pieces, bytes / 4, [&](int64_t item, int /*thread*/) {
+    int64_t from = 0;
+    int64_t to = 0;
+    const auto next = [&](int64_t count) {
+      return count == 1 ? 0 : std::exchange(item, item / count) % count;
+    };
+    const auto part = [&](const MoveAxis& axis, Range range) {
+      from += range.first * axis.from;
+      to += range.first * axis.to;
+      return MoveAxis{range.count, axis.from, axis.to};
+    };
+    MoveBox box;
+    box.columns = part(box_.columns, columns_[next(columns_.count())]);
+    box.rows = part(box_.rows, rows_[next(rows_.count())]);
+    box.planes = part(box_.planes, planes_[next(planes_.count())]);
+    for (size_t axis = outer_.size(); axis-- > 0;) {
+      part(outer_[axis], {next(outer_[axis].size), 1});
+    }
+    move_(frame.at<const std::byte>(from_) + from * element_size_,
+          frame.at<std::byte>(to_) + to * element_size_, box);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/kernels.h"
+#include "backends/cpu/kernels/moves.h"
 #include "backends/cpu/layout.h"
 #include "backends/cpu/tasks.h"
 #include "ops/pad.h"
@@ -20,26 +21,19 @@ class Copy {
   void operator()(const Frame& frame) const;
 
  private:
-  struct Axis {
-    int64_t size = 1;
-    int64_t from = 0;
-    int64_t to = 0;
-  };
-
-  void copy_plane(const std::byte* from, std::byte* to, int64_t rows, int64_t columns) const;
+  void cut_into_pieces();
 
   Address from_;
   Address to_;
   int64_t element_size_;
-  /// Set if columns are adjacent in the result, and rows in the source.
-  decltype(Kernels::transpose) transpose_ = nullptr;
-  Axis rows_;
-  Axis columns_;
-  Pieces row_pieces_;
-  Pieces column_pieces_;
-  int64_t planes_ = 1;
-  Walk from_planes_;
-  Walk to_planes_;
+  Mover move_;
+  /// The three axes that the kernel takes, in pieces, and the others.
+  MoveBox box_;
+  Pieces planes_;
+  Pieces rows_;
+  Pieces columns_;
+  std::vector<MoveAxis> outer_;
+  int64_t outer_count_ = 1;
 };
 
 /// The copies, in order, that pad `from` into `to`. `filler` holds the constant mode's element.

@@ -1,5 +1,6 @@
-// Transposing and resampling.
+// Resampling.
 
+#include "backends/cpu/kernels/moves.h"
 #include "backends/cpu/kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,54 +13,13 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void transpose_4x4(const float* from, int64_t from_stride, float* to,
-                              int64_t to_stride) {
-  const hn::FixedTag<float, 4> tag;
-  const auto a = hn::LoadU(tag, from);
-  const auto b = hn::LoadU(tag, from + from_stride);
-  const auto c = hn::LoadU(tag, from + 2 * from_stride);
-  const auto d = hn::LoadU(tag, from + 3 * from_stride);
-  const auto low_ac = hn::InterleaveLower(tag, a, c);
-  const auto low_bd = hn::InterleaveLower(tag, b, d);
-  const auto high_ac = hn::InterleaveUpper(tag, a, c);
-  const auto high_bd = hn::InterleaveUpper(tag, b, d);
-  hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, to);
-  hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, to + to_stride);
-  hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, to + 2 * to_stride);
-  hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, to + 3 * to_stride);
-}
-
-void transpose(const float* from, int64_t from_stride, const Block& given) {
-  const Block to = given;  // A copy that no store can alias.
-  // The part that vectors have done.
-  int64_t rows = to.rows / 4 * 4;
-  int64_t columns = to.columns / 4 * 4;
-  if (to.columns == 3 && to.stride == 3) {  // Planes of colour to pixels.
-    for (rows = 0, columns = 3; rows + kLanes <= to.rows; rows += kLanes) {
-      hn::StoreInterleaved3(Whole().load(from + rows), Whole().load(from + from_stride + rows),
-                            Whole().load(from + 2 * from_stride + rows), kTag, to.data + 3 * rows);
-    }
-  } else {
-    for (int64_t row = 0; row < rows; row += 4) {
-      for (int64_t column = 0; column < columns; column += 4) {
-        transpose_4x4(from + column * from_stride + row, from_stride,
-                      to.data + row * to.stride + column, to.stride);
-      }
-    }
-  }
-  const auto move = [&](int64_t row, int64_t column) {
-    hwy::CopyBytes<4>(from + column * from_stride + row, to.data + row * to.stride + column);
-  };
-  for (int64_t column = columns; column < to.columns; ++column) {
-    for (int64_t row = 0; row < rows; ++row) {
-      move(row, column);
-    }
-  }
-  for (int64_t row = rows; row < to.rows; ++row) {
-    for (int64_t column = 0; column < to.columns; ++column) {
-      move(row, column);
-    }
-  }
+void transpose(const float* from, int64_t from_stride, const Block& to) {
+  constexpr Isa kIsa = HWY_TARGET == HWY_AVX3   ? Isa::avx512
+                       : HWY_TARGET == HWY_AVX2 ? Isa::avx2
+                                                : Isa::baseline;
+  mover_for(kIsa, sizeof(float))(reinterpret_cast<const std::byte*>(from),
+                                 reinterpret_cast<std::byte*>(to.data),
+                                 {{}, {to.rows, 1, to.stride}, {to.columns, from_stride, 1}});
 }
 
 void blend(const float* const* lines, const float* weights, int64_t taps, int64_t stride,
