@@ -43,7 +43,7 @@ ValueId by_head(Expansion& op, ValueId x, int64_t heads, ValueId cache = kNoValu
     }
     return to_list({sizes[0], sizes[1], count, sizes[2] / count});
   });
-  return op.edit.permute(op("Reshape", {x, shape}, {{"allowzero", int64_t{1}}}), head_order(op, x));
+  return op.edit.permute(op.edit.reshape(x, shape), head_order(op, x));
 }
 
 ValueId by_token(Expansion& op, ValueId x) {
@@ -51,8 +51,7 @@ ValueId by_token(Expansion& op, ValueId x) {
     const Shape& sizes = inputs[0].shape;
     return to_list({sizes[0], sizes[2], sizes[1] * sizes[3]});
   });
-  return op("Reshape", {op("Transpose", {x}, {{"perm", Shape{0, 2, 1, 3}}}), shape},
-            {{"allowzero", int64_t{1}}});
+  return op.edit.reshape(op("Transpose", {x}, {{"perm", Shape{0, 2, 1, 3}}}), shape);
 }
 
 /// The operands of the standard's Attention, all of four axes. The last three are optional.
@@ -113,8 +112,7 @@ Tensor mask_thresholds(const Arguments& inputs) {
 /// what a query attends if all its keys are masked.
 ValueId mask_penalties(Expansion& op, const AttentionOperands& x, ValueId mask, float filter) {
   const std::vector<ValueId> sizes{x.query, x.key, x.past_key, mask};
-  const ValueId rows = op("Reshape", {mask, op.edit.from_shapes("mask", sizes, mask_shape)},
-                          {{"allowzero", int64_t{1}}});
+  const ValueId rows = op.edit.reshape(mask, op.edit.from_shapes("mask", sizes, mask_shape));
   const ValueId thresholds = op.edit.from_shapes("thresholds", sizes, mask_thresholds);
   return op("Where", {op("Greater", {rows, thresholds}), op.edit.scalar_like(x.query, "kept", 0),
                       op.edit.scalar_like(x.query, "filter", filter)});
@@ -257,8 +255,7 @@ Results expand_rotary_embedding(Expansion& op) {
   const ValueId y =
       op("RotaryEmbedding", {x, op.input(2), op.input(3), op("Add", {op.input(1), offsets})},
          op.attributes({"interleaved", "rotary_embedding_dim"}));
-  return {op("Reshape", {op.edit.permute(y, head_order(op, given)), op("Shape", {given})},
-             {{"allowzero", int64_t{1}}})};
+  return {op.edit.reshape(op.edit.permute(y, head_order(op, given)), op("Shape", {given}))};
 }
 
 /// The query, key and value of a GroupQueryAttention, by head. The first input may hold all three.

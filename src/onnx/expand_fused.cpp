@@ -36,6 +36,15 @@ Results expand_geglu(Expansion& op) {
   return {op.narrow(op("Mul", {gate, op.widen(op.input(1))}), op.input(0))};
 }
 
+/// Old converters from Core ML and Caffe start a network with it.
+Results expand_image_scaler(Expansion& op) {
+  const ValueId x = op.input(0);
+  const ValueId scaled = op("Mul", {x, op.edit.scalar_like(x, "scale", op.real("scale", 1))});
+  const std::vector<float> bias = op.attribute("bias", std::vector<float>{0});
+  const ValueId shifts = op.edit.constant("bias", make_tensor({std::ssize(bias), 1, 1}, bias));
+  return {op("Add", {scaled, op.narrow(shifts, x)})};
+}
+
 Results expand_gelu(Expansion& op) {
   return {op("Gelu", {op.input(0)})};
 }
@@ -52,30 +61,10 @@ Results expand_quick_gelu(Expansion& op) {
   return {op("Swish", {op.input(0)}, {{"alpha", op.real("alpha", 1.702F)}})};
 }
 
-/// `batch` says that the first axis belongs behind the batch axes. A vector has no transpose.
-ValueId matrix_operand(Expansion& op, ValueId operand, bool transposed, bool batch) {
-  if (!transposed && !batch) {
-    return operand;
-  }
-  const ValueId order = op.edit.from_shapes("order", {operand}, [=](const Arguments& inputs) {
-    Shape axes(inputs[0].rank());
-    std::iota(axes.begin(), axes.end(), 0);
-    if (batch) {
-      expect_least_rank(inputs[0], 3);
-      std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
-    }
-    if (transposed && axes.size() >= 2) {
-      std::reverse(axes.end() - 2, axes.end());
-    }
-    return to_list(axes);
-  });
-  return op.edit.permute(operand, order);
-}
-
 Results expand_fused_matmul(Expansion& op) {
-  const ValueId a = matrix_operand(op, op.input(0), op.integer("transA", 0) != 0,
+  const ValueId a = matrix_operand(op.edit, op.input(0), op.integer("transA", 0) != 0,
                                    op.integer("transBatchA", 0) != 0);
-  const ValueId b = matrix_operand(op, op.input(1), op.integer("transB", 0) != 0,
+  const ValueId b = matrix_operand(op.edit, op.input(1), op.integer("transB", 0) != 0,
                                    op.integer("transBatchB", 0) != 0);
   const ValueId product = op("MatMul", {a, b});
   const float alpha = op.real("alpha", 1);
@@ -159,9 +148,29 @@ Results expand_fused_conv(Expansion& op) {
 
 }  // namespace
 
+ValueId matrix_operand(Rewrite& edit, ValueId operand, bool transposed, bool batch) {
+  if (!transposed && !batch) {
+    return operand;
+  }
+  const ValueId order = edit.from_shapes("order", {operand}, [=](const Arguments& inputs) {
+    Shape axes(inputs[0].rank());
+    std::iota(axes.begin(), axes.end(), 0);
+    if (batch) {
+      expect_least_rank(inputs[0], 3);
+      std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
+    }
+    if (transposed && axes.size() >= 2) {
+      std::reverse(axes.end() - 2, axes.end());
+    }
+    return to_list(axes);
+  });
+  return edit.permute(operand, order);
+}
+
 std::vector<ExpansionRow> fused_expansions() {
   return {
       {"GeGLU", expand_geglu},
+      {"ImageScaler", expand_image_scaler},
       {"Shrink", expand_shrink},
       {"SwiGLU", expand_swiglu},
       {"com.microsoft.BiasGelu", expand_bias_gelu},

@@ -77,6 +77,10 @@ void expand(Rewrite& edit);
 /// lists its elements, its scale and its zero point, which may be `kNoValue`.
 ValueId scaled_product(Expansion& op, const std::vector<ValueId>& a, const std::vector<ValueId>& b);
 
+/// The operand of a product, with its last two axes swapped if it is `transposed` and no vector.
+/// `batch` says that its first axis belongs behind the batch axes.
+ValueId matrix_operand(Rewrite& edit, ValueId operand, bool transposed, bool batch);
+
 /// The integers from `first`, in a tensor of that type and shape.
 Tensor counting(DType dtype, const Shape& shape, std::int64_t first = 0);
 

@@ -120,6 +120,10 @@ ValueId Rewrite::from_shapes(const std::string& role, std::vector<ValueId> input
   return result;
 }
 
+ValueId Rewrite::reshape(ValueId data, ValueId shape) {
+  return before("Reshape", {data, shape}, {{"allowzero", std::int64_t{1}}});
+}
+
 ValueId Rewrite::permute(ValueId data, ValueId order) {
   const ValueId result = before("ai.lamina.Permute", {data, order});
   preceding_.back().op = make_permute();
@@ -143,12 +147,14 @@ std::vector<ValueId> Rewrite::before(std::size_t outputs, const std::string& typ
   return results;
 }
 
-void Rewrite::after(std::size_t output, const std::string& type, ValueId second_input) {
+void Rewrite::after(std::size_t output, const std::string& type, ValueId second_input,
+                    Attributes attributes) {
   if (output >= node.outputs.size() || node.outputs[output] == kNoValue) {
     fail<InvalidModel>("output {} is missing", output);
   }
   const ValueId between = draft_.add_value(node.name + "/" + node.type);
   Node& added = following_.emplace_back(sibling(graph().name(between), type));
+  added.attributes = std::move(attributes);
   added.inputs = {between, second_input};
   added.outputs = {std::exchange(node.outputs[output], between)};
 }

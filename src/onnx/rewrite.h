@@ -41,13 +41,16 @@ class Rewrite {
   ValueId from_shapes(const std::string& role, std::vector<ValueId> inputs, ShapeFunction function);
   /// The data with its axes in the order that a value from `from_shapes` lists.
   ValueId permute(ValueId data, ValueId order);
+  /// The data in that shape, where a zero means zero.
+  ValueId reshape(ValueId data, ValueId shape);
 
   /// Adds a node before the current one, and gives its output or outputs.
   ValueId before(const std::string& type, std::vector<ValueId> inputs, Attributes attributes = {});
   std::vector<ValueId> before(std::size_t outputs, const std::string& type,
                               std::vector<ValueId> inputs, Attributes attributes = {});
   /// Passes that output of the current node through a new one, as the first of its inputs.
-  void after(std::size_t output, const std::string& type, ValueId second_input);
+  void after(std::size_t output, const std::string& type, ValueId second_input,
+             Attributes attributes = {});
 
   /// Has the added nodes write the current one's outputs in place of these results of theirs.
   /// The current node goes, or stays to be refused if an output without a result is needed.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/shape.h"
 #include "onnx/expansion.h"
+#include "onnx/gemm_rows.h"
 #include "onnx/log_softmax.h"
 #include "onnx/rewrite.h"
 #include "onnx/tensors.h"
@@ -227,7 +228,7 @@ void align_at(Rewrite& edit, int64_t axis) {
         sizes.resize(std::max(std::ssize(sizes), axis < 0 ? -axis : rank - axis), 1);
         return to_list(sizes);
       });
-  edit.node.inputs[1] = edit.before("Reshape", {operand, shape}, {{"allowzero", int64_t{1}}});
+  edit.node.inputs[1] = edit.reshape(operand, shape);
 }
 
 /// Without an axis, the old broadcasting is a case of NumPy's.
@@ -255,12 +256,55 @@ void dropout_mode(Rewrite& edit) {
   }
 }
 
+/// A negative index matched no class, where it now counts from the last.
+void one_hot_negatives(Rewrite& edit) {
+  const auto number = [&](int64_t value) {
+    return edit.constant("index", counting(DType::int64, {}, value));
+  };
+  const ValueId indices =
+      edit.before("Cast", {edit.input(0)}, {{"to", static_cast<int64_t>(DType::int64)}});
+  const ValueId negative = edit.before("Less", {indices, number(0)});
+  edit.set_input(0, edit.before("Where", {negative, number(kMaxElements), indices}));
+}
+
 void concat_axis(Rewrite& edit) {
   edit.node.attributes.set("axis", edit.node.attributes.get<int64_t>("axis", 1));
 }
 
 void reshape_attribute(Rewrite& edit) {
   list_to_input(edit, "shape", 1);
+}
+
+/// Every state and scanned tensor had a batch axis first: that is a Scan over it, around the new
+/// one.
+void scan_batch(Rewrite& edit) {
+  Node& node = edit.node;
+  if (node.input(0) != kNoValue) {
+    edit.refuse("sequence_lens");
+    return;
+  }
+  const int64_t captures = node.attributes.get<int64_t>("captures");
+  if (node.inputs.size() < 2) {
+    throw InvalidModel("it has nothing to scan");
+  }
+  node.inputs.erase(node.inputs.begin());
+  if (node.attributes.has("directions")) {
+    node.attributes.set("scan_input_directions", take<Integers>(node, "directions"));
+  }
+  Graph entry;
+  Node inner = node;
+  inner.conditions.clear();
+  for (std::vector<ValueId>* ids : {&inner.inputs, &inner.outputs}) {
+    for (ValueId& id : *ids) {
+      id = entry.add_value(id == kNoValue ? node.name : edit.graph().name(id));
+    }
+  }
+  entry.inputs = inner.inputs;
+  entry.outputs = inner.outputs;
+  entry.nodes.push_back(std::move(inner));
+  node.attributes = {{"body", std::make_shared<const Graph>(std::move(entry))},
+                     {"captures", captures},
+                     {"num_scan_inputs", std::ssize(node.inputs) - captures}};
 }
 
 void refuse_foreign_types(Rewrite& edit) {
@@ -298,6 +342,7 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
     {"Dropout", 12, dropout_ratio},
     {"Equal", 7, broadcast_axis},
     {"Greater", 7, broadcast_axis},
+    {"Gemm", kAlways, gather_gemm_rows},
     {"GridSample", 20, mode_names},
     {"GroupNormalization", 21, group_normalization},
     {"HammingWindow", 29, hamming_window},
@@ -305,6 +350,7 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
     {"Less", 7, broadcast_axis},
     {"LogSoftmax", 13, softmax},
     {"Mul", 7, broadcast_axis},
+    {"OneHot", 11, one_hot_negatives},
     {"Or", 7, broadcast_axis},
     {"Pad", 11, pad},
     {"Pow", 7, broadcast_axis},
@@ -323,6 +369,7 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
     {"Resize", 11, resize_rounding},
     {"Resize", kAlways, resize_empty_inputs},
     {"RoiAlign", 16, roi_align},
+    {"Scan", 9, scan_batch},
     {"Scatter", kAlways, scatter},
     {"Slice", 10, slice},
     {"Softmax", 13, softmax},
@@ -344,7 +391,7 @@ constexpr auto kOldestOpsets = std::to_array<std::pair<std::string_view, int64_t
     {"GlobalLpPool", 2},
     {"LpPool", 2},
     {"Pad", 2},
-    {"Scan", 9},
+
     {"Selu", 6},
     {"Split", 2},
     {"Tile", 6},

@@ -400,3 +400,23 @@ def test_a_report_names_the_node_of_the_file():
 def test_unidirectional_attention_between_two_sequences_is_refused():
     with pytest.raises(lamina.Unsupported, match="unidirectional, but has 1 queries for 5 keys"):
         run(*one_node("MultiHeadAttention", X[:, :1], X, X, num_heads=HEADS, unidirectional=1))
+
+
+def test_a_rewrite_stays_in_its_branch():
+    model, feeds = one_node("Attention", X, *PROJECTION, np.int32([3, 5]), num_heads=HEADS)
+    want = run_onnxruntime(model, feeds)[0]
+    graph = model.graph
+    branches = {
+        name: helper.make_graph([node], name, [], [helper.make_empty_tensor_value_info("y")])
+        for name, node in [
+            ("then_branch", graph.node[0]),
+            ("else_branch", helper.make_node("Neg", ["x0"], ["y"])),
+        ]
+    }
+    graph.node[0].CopyFrom(helper.make_node("If", ["wanted"], ["z"], **branches))
+    graph.input.append(helper.make_tensor_value_info("wanted", TensorProto.BOOL, []))
+    graph.output[0].name = "z"
+    check(model, feeds | {"wanted": np.array(True)}, [want])
+    # The product could not take this width.
+    narrow = X[..., :7]
+    check(model, feeds | {"wanted": np.array(False), "x0": narrow}, [-narrow])

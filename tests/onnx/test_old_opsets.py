@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto
-from onnx.helper import make_node
+from onnx.helper import make_empty_tensor_value_info, make_graph, make_node, make_tensor_value_info
 
 import lamina
 
@@ -196,3 +196,41 @@ def test_reshape_and_concat_of_opset_3(make_model):
     nodes = [make_node("Reshape", ["x"], ["r"], shape=[0, -1]), make_node("Concat", "rr", ["y"])]
     want = np.tile(X["x"].reshape(2, -1), 2)
     np.testing.assert_array_equal(run_once(make_model(nodes, X, opset=3), X), want, strict=True)
+
+
+def test_scan_had_a_batch_axis(make_model):
+    def value(name):
+        return make_tensor_value_info(name, TensorProto.FLOAT, [3])
+
+    steps = [make_node("Sum", ["s", "x1", "shift"], ["next"]), make_node("Neg", ["next"], ["y1"])]
+    body = make_graph(steps, "body", [value("s"), value("x1")], [value("next"), value("y1")])
+    scan = make_node(
+        "Scan", ["", "s0", "x"], ["last", "y"], body=body, num_scan_inputs=1, directions=[1]
+    )
+    feeds = {"s0": positive(2, 3), "x": positive(2, 4, 3), "shift": positive(3)}
+    compare(make_model([scan], feeds, outputs=["last", "y"], opset=8), feeds)
+
+
+@pytest.mark.parametrize(("opset", "row"), [(9, [0, 0, 0]), (11, [0, 0, 1])])
+def test_one_hot_had_no_negative_indices(make_model, opset, row):
+    feeds = {"x": np.int64([1, -1])}
+    constants = {"depth": np.int64([3]), "values": np.float32([0, 1])}
+    model = make_model(
+        [make_node("OneHot", ["x", *constants], ["y"])], feeds, constants, opset=opset
+    )
+    assert run_once(model, feeds).tolist() == [[0, 1, 0], row]
+
+
+def test_image_scaler(make_model):
+    nodes = [make_node("ImageScaler", ["x"], ["y"], scale=0.5, bias=[1.0, -2.0])]
+    compare(make_model(nodes, IMAGE, opset=7), IMAGE)
+
+
+def test_a_bound_takes_the_type_of_a_value_that_a_body_captures(make_model):
+    outputs = [make_empty_tensor_value_info(name) for name in ("go", "clipped")]
+    inputs = [make_empty_tensor_value_info(name) for name in ("trip", "go")]
+    body = make_graph([make_node("Clip", ["x"], ["clipped"], max=2.0)], "body", inputs, outputs)
+    feeds = {"x": np.float64([1, 3])}
+    nodes = [make_node("Loop", ["trips", ""], ["y"], body=body)]
+    got = run_once(make_model(nodes, feeds, {"trips": np.array(2)}, opset=10), feeds)
+    np.testing.assert_array_equal(got, np.float64([[1, 2], [1, 2]]), strict=True)

@@ -1,8 +1,5 @@
 """Small models for the operators' tests, and ways to run them."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import onnx.parser
 import onnxruntime
@@ -108,10 +105,3 @@ def assert_same(got, want, rtol=1e-5, atol=1e-5, note=""):
             np.testing.assert_allclose(
                 actual.astype(np.float64), expected.astype(np.float64), rtol, atol, err_msg=note
             )
-
-
-def documented_operators():
-    """The names in the table of docs/operators.md."""
-    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
-    rows = [line for line in page.splitlines() if line.startswith("|")]
-    return set(re.findall(r"`(\w+)`", "".join(rows)))

@@ -5,7 +5,7 @@ import pytest
 from onnx import helper
 
 import lamina
-from ops.graphs import documented_operators
+from ops.operators_page import PAGE, write_page
 
 
 def load(nodes):
@@ -19,18 +19,8 @@ def load(nodes):
     return lamina.Session(model.SerializeToString())
 
 
-def exists(op):
-    try:
-        load([helper.make_node(op, ["x"], ["y"])])
-    except lamina.Error as error:
-        return "that Lamina does not have" not in str(error)
-    return True
-
-
-def test_the_docs_list_exactly_the_operators_that_exist():
-    schemas = onnx.defs.get_all_schemas()
-    standard = {schema.name for schema in schemas if not schema.domain and not schema.deprecated}
-    assert documented_operators() == set(filter(exists, standard))
+def test_the_page_of_operators_is_current():
+    assert PAGE.read_text() == write_page(), "run scripts/list-operators"
 
 
 def test_all_missing_operators_are_named_at_once():
