@@ -114,7 +114,7 @@ class CpuBackend final : public Backend {
       list.push_back(express);
       return list;
     }
-    std::vector<Pass> list{{"collect_sizes", collect_sizes}};
+    list.push_back({"collect_sizes", collect_sizes});
     std::ranges::copy(everything().before_epilogues, std::back_inserter(list));
     list.push_back(express);
     list.push_back({"absorb_pads", absorb_pads});

@@ -14,7 +14,7 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
+constexpr std::array<std::string_view, 3> kIsaNames = {"baseline", "avx2", "avx512"};
 
 /// By `Isa`. That the system saves the registers was checked with the instruction set itself.
 std::array<bool, 3> detect_vnni() {
@@ -38,7 +38,7 @@ std::array<bool, 3> detect_vnni() {
 }  // namespace
 
 std::string_view name_of(Isa isa) {
-  return kNames[static_cast<int>(isa)];
+  return kIsaNames[static_cast<int>(isa)];
 }
 
 std::vector<Isa> usable_isas() {
@@ -49,12 +49,12 @@ std::vector<Isa> usable_isas() {
 
 Isa choose_isa() {
   const std::string cap = os::environment("LAMINA_ISA");
-  const auto found = std::ranges::find(kNames, cap);
-  if (!cap.empty() && found == kNames.end()) {
+  const auto found = std::ranges::find(kIsaNames, cap);
+  if (!cap.empty() && found == kIsaNames.end()) {
     fail<InvalidInput>("LAMINA_ISA must be baseline, avx2 or avx512, not \"{}\"", cap);
   }
   std::vector<Isa> isas = usable_isas();
-  std::erase_if(isas, [&](Isa isa) { return static_cast<int>(isa) > found - kNames.begin(); });
+  std::erase_if(isas, [&](Isa isa) { return static_cast<int>(isa) > found - kIsaNames.begin(); });
   if (isas.empty()) {
     throw DeviceError("this build has no CPU kernels that this processor and LAMINA_ISA allow");
   }

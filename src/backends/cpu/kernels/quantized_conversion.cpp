@@ -89,7 +89,7 @@ class Rounding {
 
 /// Converts whole vectors from `From` to `To`, one of which is float and the other `T`.
 template <class T, class From, class To>
-void convert_vectors(const Conversion& conversion) {
+void convert_vectors(const LinearConversion& conversion) {
   const auto [source, target, count, scales, zero_points, each] = conversion;
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
@@ -131,8 +131,8 @@ void convert_vectors(const Conversion& conversion) {
 }
 
 /// The values after the last whole vector go through a copy.
-void convert(void (*vectors)(const Conversion&), size_t from_size, size_t to_size, size_t zero_size,
-             Conversion conversion) {
+void convert(void (*vectors)(const LinearConversion&), size_t from_size, size_t to_size, size_t zero_size,
+             LinearConversion conversion) {
   const int64_t left = conversion.count % kLanes;
   const int64_t whole = conversion.count -= left;
   vectors(conversion);
@@ -144,7 +144,7 @@ void convert(void (*vectors)(const Conversion&), size_t from_size, size_t to_siz
     return std::memcpy(copies[copy], static_cast<const std::byte*>(from) + whole * size,
                        left * size);
   };
-  Conversion last{rest(0, conversion.from, from_size), copies[1], kLanes, conversion.scale,
+  LinearConversion last{rest(0, conversion.from, from_size), copies[1], kLanes, conversion.scale,
                   conversion.zero, conversion.each};
   if (last.each) {
     last.scale = static_cast<const float*>(rest(2, last.scale, sizeof(float)));
@@ -155,7 +155,7 @@ void convert(void (*vectors)(const Conversion&), size_t from_size, size_t to_siz
 }
 
 template <bool kQuantizes>
-void convert_type(DType dtype, const Conversion& conversion) {
+void convert_type(DType dtype, const LinearConversion& conversion) {
   const auto as = [&]<class T>(T) {
     using From = std::conditional_t<kQuantizes, float, T>;
     using To = std::conditional_t<kQuantizes, T, float>;
