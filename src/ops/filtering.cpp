@@ -54,11 +54,15 @@ class SlicedTensor {
 
   Lanes lanes() const { return {shape_, axis_}; }
 
+  Shape shape_of(int64_t slices) const {
+    Shape shape = shape_;
+    shape[axis_] = slices;
+    return shape;
+  }
+
   /// The slices with these indices, which are all within the axis.
   Tensor take(Sizes indices) const {
-    Shape shape = shape_;
-    shape[axis_] = std::ssize(indices);
-    Tensor result(tensor_.dtype(), std::move(shape));
+    Tensor result(tensor_.dtype(), shape_of(std::ssize(indices)));
     const Lanes from = lanes();
     const int64_t bytes = from.inner * static_cast<int64_t>(size_of(tensor_.dtype()));
     auto* to = static_cast<std::byte*>(result.data());
@@ -105,6 +109,10 @@ class NonZero final : public EagerOperator {
     }
     return {y};
   }
+
+  std::vector<TensorType> outline(const Arguments& inputs, int64_t count) const override {
+    return {{DType::int64, {inputs[0].rank(), count}}};
+  }
 };
 
 /// Inputs: data, a condition for each slice. Slices beyond the last condition are dropped.
@@ -123,6 +131,10 @@ class Compress final : public EagerOperator {
                          kept.back(), inputs[0].label(), slices.lanes().length);
     }
     return {slices.take(kept)};
+  }
+
+  std::vector<TensorType> outline(const Arguments& inputs, int64_t count) const override {
+    return {{inputs[0].dtype, SlicedTensor(inputs[0], axis_).shape_of(count)}};
   }
 
  private:
@@ -163,6 +175,14 @@ class Unique final : public EagerOperator {
       return make_tensor({std::ssize(values)}, values);
     };
     return {slices.take(firsts), list(firsts), list(inverse), list(counts)};
+  }
+
+  std::vector<TensorType> outline(const Arguments& inputs, int64_t count) const override {
+    const SlicedTensor slices(inputs[0], axis_);
+    return {{inputs[0].dtype, slices.shape_of(count)},
+            {DType::int64, {count}},
+            {DType::int64, {slices.lanes().length}},
+            {DType::int64, {count}}};
   }
 
  private:

@@ -95,6 +95,12 @@ class EagerOperator : public Operator {
   /// would. A result may share the elements of an input.
   virtual std::vector<Tensor> compute(const Arguments& inputs) const = 0;
 
+  /// The types of the outputs if it were to find `count` results, or none if it cannot say. It
+  /// reads no elements.
+  virtual std::vector<TensorType> outline(const Arguments& /*inputs*/, int64_t /*count*/) const {
+    return {};
+  }
+
   std::vector<TensorType> infer(const Arguments& inputs) const final;
   void run(const Arguments& inputs, const Arguments& outputs) const final;
 };

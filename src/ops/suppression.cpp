@@ -113,6 +113,10 @@ class NonMaxSuppression final : public EagerOperator {
     return {make_tensor({std::ssize(rows) / 3, 3}, rows)};
   }
 
+  std::vector<TensorType> outline(const Arguments& /*inputs*/, int64_t count) const override {
+    return {{DType::int64, {count, 3}}};
+  }
+
  private:
   struct Limits {
     int64_t boxes = 0;

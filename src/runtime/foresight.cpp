@@ -84,7 +84,8 @@ class Foresight {
         })) {
       evaluate(node, facts);
     } else if (number_) {
-      const std::vector<TensorType> types;  // OUTLINE
+      const std::vector<TensorType> types =
+          eager->outline(ArgumentList(facts, node.inputs), *number_);
       for (size_t index = 0; index < std::min(types.size(), node.outputs.size()); ++index) {
         if (const ValueId id = node.outputs[index]; id != kNoValue) {
           facts[id] = {types[index].dtype, types[index].shape, {}, facts[id].name};
