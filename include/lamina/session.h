@@ -73,6 +73,16 @@ struct ProfileOptions {
 
 using Feeds = Named<TensorView>;
 
+struct VerifyOptions {
+  /// The relative L2 error that floating-point values may have. By default it follows their type:
+  /// 1e-4, or 5e-3 for float16 and 2e-2 for bfloat16.
+  std::optional<double> tolerance;
+  /// What some of the outputs should be.
+  Feeds expected;
+  /// Receives the first step at fault, if there is one, as an ONNX file that holds its inputs.
+  std::function<void(std::string_view file)> reduced;
+};
+
 /// A model planned for one set of input shapes. It serves one thread at a time, and keeps what it
 /// needs of its session alive.
 class Runner {
@@ -172,6 +182,9 @@ class Session {
 
   /// JSON: the steps that a run on these inputs takes.
   std::string explain(const Feeds& feeds) const;
+
+  /// JSON: each step of a real run, against the file's own nodes in plain loops.
+  std::string verify(const Feeds& feeds, const VerifyOptions& options = {}) const;
 
   /// JSON: the time of whole runs, and of each step.
   std::string profile(const Feeds& feeds, const ProfileOptions& options = {}) const;

@@ -22,6 +22,9 @@ struct Value {
   ValueInfo info;
   /// Set for an initializer, a Constant node's output and a folded result.
   Tensor constant;
+  /// The value of `Graph::original` that holds the same numbers, if one does. A pass that wants
+  /// other numbers adds a value.
+  ValueId original = kNoValue;
 };
 
 /// One side of an If.
@@ -81,6 +84,8 @@ struct Graph {
   /// Those that the caller feeds, so never a constant.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// The file's own nodes, before any rewrite, which a run can be checked against.
+  std::shared_ptr<const Graph> original;
 };
 
 /// Throws `InvalidModel` unless each value has one definition that comes before its uses, and each
@@ -124,6 +129,8 @@ struct Model {
   std::map<std::string, std::int64_t> opsets;
   std::string producer;
   std::map<std::string, std::string> metadata;
+  /// The inputs that the file of a reduced step brings along, by name.
+  std::map<std::string, Tensor> samples;
 };
 
 }  // namespace lamina

@@ -34,6 +34,14 @@ void simplify(Graph& graph, bool fuse) {
   }
 }
 
+void keep_original(Graph& graph) {
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    graph.values[id].original = id;
+  }
+  graph.original = nullptr;
+  graph.original = std::make_shared<const Graph>(graph);
+}
+
 /// What the body captures may have become constant, and can then be packed once.
 void clean_up_body(Node& node, const Graph& outer, const CleanUp& options) {
   const Repetition& op = *operator_as<Repetition>(node);
@@ -67,6 +75,7 @@ void clean_up(Graph& graph, const CleanUp& options) {
   if (options.seed) {
     seed_random_operators(graph, *options.seed);
   }
+  keep_original(graph);
   if (options.fold) {
     simplify(graph, options.fuse);
   }

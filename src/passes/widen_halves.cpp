@@ -82,7 +82,9 @@ class Widener {
   bool is_led(ValueId id) const { return id != kNoValue && twins_[id].leads; }
 
   ValueId add_twin(ValueId id, Tensor constant = {}) {
-    return twins_[id].id = graph_.add_value(graph_.name(id) + ".float32", std::move(constant));
+    const ValueId twin = graph_.add_value(graph_.name(id) + ".float32", std::move(constant));
+    graph_.values[twin].original = graph_.values[id].original;
+    return twins_[id].id = twin;
   }
 
   void add_cast(ValueId from, ValueId to, DType dtype) {

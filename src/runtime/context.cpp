@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/os.h"
+#include "base/strided.h"
 
 #if defined(LAMINA_SANITIZE)
 #include <sanitizer/asan_interface.h>
@@ -46,6 +47,14 @@ struct Fence {
   void open_for(const Plan& /*plan*/, const Step& /*step*/, const Frame& /*frame*/) const {}
 };
 #endif
+
+Tensor read(const Binding& binding, const Frame& frame) {
+  const auto& [dtype, shape] = binding.type;
+  Tensor copy(dtype, shape);
+  copy_strided(shape, size_of(dtype), frame.at<void>(binding.placement.address),
+               binding.placement.strides, copy.data(), dense_strides(shape));
+  return copy;
+}
 
 }  // namespace
 
@@ -94,6 +103,7 @@ void Context::execute(const Plan& plan, std::span<const void* const> inputs,
     }
     if (control.observer != nullptr) {
       control.observer->after(step);
+      control.observer->see(step, [&](const Binding& binding) { return read(binding, frame); });
     }
   }
 }

@@ -5,6 +5,8 @@
 #include <chrono>
 #include <optional>
 
+#include "base/function_ref.h"
+#include "ops/facts.h"
 #include "runtime/plan.h"
 
 namespace lamina {
@@ -17,6 +19,20 @@ class StepObserver {
   virtual void enter(const std::shared_ptr<const Plan>& plan) = 0;
   virtual void before(const Step& step) = 0;
   virtual void after(const Step& step) = 0;
+
+  // The rest is for an observer of values.
+
+  /// Gives a dense copy of one of a step's values.
+  using Reader = FunctionRef<Tensor(const Binding&)>;
+
+  /// A run of the model, or a trip of a loop's body, starts on these inputs. Runs nest.
+  virtual void start(const Graph& /*original*/, std::span<const ValueId> /*ids*/,
+                     std::span<const Tensor> /*inputs*/) {}
+  virtual void finish() {}
+  /// Follows `after` for each step of a plan.
+  virtual void see(const Step& /*step*/, Reader /*read*/) {}
+  /// The results of a node that ran between plans, by the values of its plan's graph.
+  virtual void learn(const std::shared_ptr<const Plan>& /*plan*/, const Facts& /*facts*/) {}
 };
 
 struct RunControl {

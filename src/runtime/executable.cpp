@@ -39,7 +39,12 @@ bool are_alike(const Plan& a, const Plan& b) {
          });
 }
 
-Executable::Executable(const Graph& graph, Target target) : target_(std::move(target)) {
+Executable::Executable(const Graph& graph, Target target)
+    : target_(std::move(target)), original_(graph.original) {
+  original_inputs_.reserve(graph.inputs.size());
+  for (const ValueId id : graph.inputs) {
+    original_inputs_.push_back(graph.values[id].original);
+  }
   std::unordered_map<ValueId, int> places;
   const auto place_all = [&](const std::vector<ValueId>& ids) {
     std::vector<int> result;
@@ -111,6 +116,17 @@ std::vector<Tensor> Executable::execute(Planner& planner, std::span<const Tensor
 
 std::vector<Tensor> Executable::run_sharing(std::span<const Tensor> inputs,
                                             const RunControl& control) const {
+  if (control.observer == nullptr || original_ == nullptr) {
+    return run_stages(inputs, control);
+  }
+  control.observer->start(*original_, original_inputs_, inputs);
+  std::vector<Tensor> outputs = run_stages(inputs, control);
+  control.observer->finish();
+  return outputs;
+}
+
+std::vector<Tensor> Executable::run_stages(std::span<const Tensor> inputs,
+                                           const RunControl& control) const {
   if (is_one_plan_) {
     return execute(*stages_[0].planner, inputs, control);
   }

@@ -47,10 +47,14 @@ class Executable {
     std::vector<int> spent;
   };
 
+  std::vector<Tensor> run_stages(std::span<const Tensor> inputs, const RunControl& control) const;
   std::vector<Tensor> execute(Planner& planner, std::span<const Tensor> inputs,
                               const RunControl& control) const;
 
   const Target target_;
+  /// For observers: the file's own graph, and the inputs as its values.
+  const std::shared_ptr<const Graph> original_;
+  std::vector<ValueId> original_inputs_;
   std::vector<Stage> stages_;
   /// Whether one plan takes the graph's inputs and gives its outputs.
   bool is_one_plan_ = false;

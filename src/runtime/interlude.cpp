@@ -57,6 +57,9 @@ void Interlude::compute(Facts& facts, const RunControl& control) const {
   if (body_ != nullptr) {
     run_loop(node_, *body_, facts, control);
   }
+  if (plan != nullptr) {
+    control.observer->learn(plan, facts);
+  }
 }
 
 std::vector<Tensor> Interlude::run(std::span<const Tensor> inputs,

@@ -86,6 +86,7 @@ Segment extract(const Graph& whole, const Uses& uses, const std::vector<int>& me
   const auto is_member = [&](int node) { return std::ranges::binary_search(members, node); };
   Segment segment;
   Graph& part = segment.graph;
+  part.original = whole.original;
   std::unordered_map<ValueId, ValueId> local{{kNoValue, kNoValue}};
   const auto localize = [&](ValueId id) {
     const auto [entry, is_new] = local.try_emplace(id, std::ssize(part.values));

@@ -7,7 +7,7 @@
 namespace lamina::cpu {
 
 /// Adjacent values on their way between float32 and integers.
-struct LinearConversion {
+struct AdjacentValues {
   const void* from = nullptr;
   void* to = nullptr;
   int64_t count = 0;
@@ -121,8 +121,8 @@ struct QuantizedKernels {
   void (*requantize)(const Sums& sums, const Scaling& scaling, const Quantization& result,
                      uint8_t* to, int64_t stride) = nullptr;
 
-  void (*quantize)(DType dtype, const LinearConversion& conversion) = nullptr;
-  void (*dequantize)(DType dtype, const LinearConversion& conversion) = nullptr;
+  void (*quantize)(DType dtype, const AdjacentValues& conversion) = nullptr;
+  void (*dequantize)(DType dtype, const AdjacentValues& conversion) = nullptr;
   /// The least and the greatest of the values and zero. Both are NaN if a value is.
   std::array<float, 2> (*range)(const float* from, int64_t count) = nullptr;
 };

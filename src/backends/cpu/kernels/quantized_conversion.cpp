@@ -89,7 +89,7 @@ class Rounding {
 
 /// Converts whole vectors from `From` to `To`, one of which is float and the other `T`.
 template <class T, class From, class To>
-void convert_vectors(const LinearConversion& conversion) {
+void convert_vectors(const AdjacentValues& conversion) {
   const auto [source, target, count, scales, zero_points, each] = conversion;
   const auto* from = static_cast<const From*>(source);
   auto* to = static_cast<To*>(target);
@@ -131,8 +131,8 @@ void convert_vectors(const LinearConversion& conversion) {
 }
 
 /// The values after the last whole vector go through a copy.
-void convert(void (*vectors)(const LinearConversion&), size_t from_size, size_t to_size, size_t zero_size,
-             LinearConversion conversion) {
+void convert(void (*vectors)(const AdjacentValues&), size_t from_size, size_t to_size,
+             size_t zero_size, AdjacentValues conversion) {
   const int64_t left = conversion.count % kLanes;
   const int64_t whole = conversion.count -= left;
   vectors(conversion);
@@ -144,8 +144,12 @@ void convert(void (*vectors)(const LinearConversion&), size_t from_size, size_t 
     return std::memcpy(copies[copy], static_cast<const std::byte*>(from) + whole * size,
                        left * size);
   };
-  LinearConversion last{rest(0, conversion.from, from_size), copies[1], kLanes, conversion.scale,
-                  conversion.zero, conversion.each};
+  AdjacentValues last{rest(0, conversion.from, from_size),
+                      copies[1],
+                      kLanes,
+                      conversion.scale,
+                      conversion.zero,
+                      conversion.each};
   if (last.each) {
     last.scale = static_cast<const float*>(rest(2, last.scale, sizeof(float)));
     last.zero = last.zero != nullptr ? rest(3, last.zero, zero_size) : nullptr;
@@ -155,7 +159,7 @@ void convert(void (*vectors)(const LinearConversion&), size_t from_size, size_t 
 }
 
 template <bool kQuantizes>
-void convert_type(DType dtype, const LinearConversion& conversion) {
+void convert_type(DType dtype, const AdjacentValues& conversion) {
   const auto as = [&]<class T>(T) {
     using From = std::conditional_t<kQuantizes, float, T>;
     using To = std::conditional_t<kQuantizes, T, float>;
@@ -308,7 +312,7 @@ const QuantizedKernels& quantized_kernels(Isa isa) {
     for (const Isa usable : usable_isas()) {
       add_quantized_products(usable, all[static_cast<int>(usable)]);
       add_quantized_windows(usable, all[static_cast<int>(usable)]);
- add_quantized_conversions(usable, all[static_cast<int>(usable)]);
+      add_quantized_conversions(usable, all[static_cast<int>(usable)]);
     }
     return all;
   }();

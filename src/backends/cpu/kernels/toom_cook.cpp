@@ -20,8 +20,9 @@ struct Points {
   static constexpr int kPairs = kN / 2 - 1;
 
   /// Of the sets that were tried, these gave the least relative error: 8e-7 and 5e-6.
-  static constexpr std::array<double, 5> kPositive =
-      kN == kFewPoints ? std::array<double, 5>{1, 2, 0.5} : std::array{1, 2.5, 0.375, 0.6875, 1.5};
+  static constexpr std::array<double, 5> kPositive = kN == kFewPoints
+                                                         ? std::array<double, 5>{1, 2, 0.5}
+                                                         : std::array{1.0, 2.5, 0.375, 0.6875, 1.5};
 
   constexpr Points() {
     for (int pair = 0; pair <= kPairs; ++pair) {
