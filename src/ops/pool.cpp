@@ -79,32 +79,32 @@ Need MaxUnpool::need(std::size_t input) const {
 }
 
 std::vector<TensorType> MaxUnpool::infer(const Arguments& inputs) const {
-    const Fact& x = inputs[0];
-    expect_least_rank(x, 3);
-    expect_indices(inputs[1]);
-    if (inputs[1].shape != x.shape) {
-      fail<InvalidInput>("the indices {} must have the shape of {}", inputs[1].label(), x.label());
-    }
-    if (!inputs.has(2)) {
-      const Geometry sizes = window_.transposed(Sizes(x.shape).subspan(2), window_.kernel_shape);
-      return one_output(x.dtype, sizes.output_shape(x.shape[0], x.shape[1], x.rank()));
-    }
-    const Shape shape = integer_list(inputs[2]);
-    if (shape.size() != x.shape.size() || shape[0] != x.shape[0] || shape[1] != x.shape[1]) {
-      fail<InvalidInput>("the output shape {} must have the rank, batch and channels of {}",
-                         to_string(shape), x.label());
-    }
-    return one_output(x.dtype, shape);
+  const Fact& x = inputs[0];
+  expect_least_rank(x, 3);
+  expect_indices(inputs[1]);
+  if (inputs[1].shape != x.shape) {
+    fail<InvalidInput>("the indices {} must have the shape of {}", inputs[1].label(), x.label());
+  }
+  if (!inputs.has(2)) {
+    const Geometry sizes = window_.transposed(Sizes(x.shape).subspan(2), window_.kernel_shape);
+    return one_output(x.dtype, sizes.output_shape(x.shape[0], x.shape[1], x.rank()));
+  }
+  const Shape shape = integer_list(inputs[2]);
+  if (shape.size() != x.shape.size() || shape[0] != x.shape[0] || shape[1] != x.shape[1]) {
+    fail<InvalidInput>("the output shape {} must have the rank, batch and channels of {}",
+                       to_string(shape), x.label());
+  }
+  return one_output(x.dtype, shape);
 }
 
 void MaxUnpool::run(const Arguments& inputs, const Arguments& outputs) const {
-    const Tensor& y = outputs[0].value;
-    const std::vector<int64_t> indices = to_integers(inputs[1].value);
-    fill(y);
-    for (int64_t i = 0; i < std::ssize(indices); ++i) {
-      check_index(indices[i], y.size());
-      copy_elements(inputs[0].value, i, y, indices[i]);
-    }
+  const Tensor& y = outputs[0].value;
+  const std::vector<int64_t> indices = to_integers(inputs[1].value);
+  fill(y);
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    check_index(indices[i], y.size());
+    copy_elements(inputs[0].value, i, y, indices[i]);
+  }
 }
 
 Pool::Pool(const Node& node)

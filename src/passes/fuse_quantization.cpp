@@ -123,7 +123,8 @@ void fuse_quantization(Graph& graph, const PassContext& context) {
     } else if (operator_as<Load>(node) != nullptr) {
       std::vector<Quantization> operands;
       for (const ValueId id : node.epilogue.operands) {
-        const auto before = byte_conversion<DequantizeLinear>(graph, uses.writer(id), context.facts);
+        const auto before =
+            byte_conversion<DequantizeLinear>(graph, uses.writer(id), context.facts);
         if (before && context.facts[id].shape == context.facts[node.outputs[0]].shape) {
           operands.push_back(before->quantization);
         }

@@ -146,8 +146,8 @@ class ProductJoiner {
     const Node* bias = dequantizer(node.input(2));
     const Shape one_each{op->columns(weight)};
     const auto has_one_each = [&](ValueId id) { return facts_[id].shape == one_each; };
-    const bool bias_is_vector =
-        node.input(2) != kNoValue && has_one_each(bias != nullptr ? bias->inputs[0] : node.inputs[2]);
+    const bool bias_is_vector = node.input(2) != kNoValue &&
+                                has_one_each(bias != nullptr ? bias->inputs[0] : node.inputs[2]);
     if (!scales_along(*w, transposes ? 1 - axis : axis) ||
         op->depth(weight) > Product::kSafeDepth ||
         (op->conv() == nullptr && node.input(2) != kNoValue && !bias_is_vector)) {

@@ -77,8 +77,11 @@ std::string StreamModel::key_of(std::span<const Tensor> inputs) const {
 
 bool evaluate_if_known(const Node& node, Facts& facts) {
   const auto is_known = [&](ValueId id) { return id == kNoValue || facts[id].value; };
-  const auto is_typed = [&](ValueId id) { return id == kNoValue || !is_container(facts[id].dtype); };
-  if (!std::ranges::all_of(node.conditions, is_known, &Condition::value) || !is_taken(node, facts)) {
+  const auto is_typed = [&](ValueId id) {
+    return id == kNoValue || !is_container(facts[id].dtype);
+  };
+  if (!std::ranges::all_of(node.conditions, is_known, &Condition::value) ||
+      !is_taken(node, facts)) {
     return false;
   }
   for (size_t index = 0; index < node.inputs.size(); ++index) {

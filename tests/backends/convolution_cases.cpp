@@ -145,14 +145,19 @@ void winograd(TestModel& m) {
 /// The planes under the kernel are further channels.
 void winograd_volume(TestModel& m) {
   const int64_t side = m.between(10, 12);
-  add_convolution(m, {m.between(20, 40), m.between(40, 70), {m.between(2, 4), side, side},
-                      {m.between(1, 3), 3, 3}, {m.between(1, 2), 1, 1}, {m.between(1, 2), 1, 1}});
+  add_convolution(m, {m.between(20, 40),
+                      m.between(40, 70),
+                      {m.between(2, 4), side, side},
+                      {m.between(1, 3), 3, 3},
+                      {m.between(1, 2), 1, 1},
+                      {m.between(1, 2), 1, 1}});
 }
 
 /// Kernels of one strand and of many, with gaps from either stride or dilation.
 void long_line(TestModel& m) {
   Convolution c{m.between(17, 40), m.between(30, 80), {m.between(60, 200)}, {m.between(2, 13)}};
-  (m.one_in(3) ? c.strides : c.dilations) = {m.pick({1, 2, 3, 7})};
+  Shape& spacing = m.one_in(3) ? c.strides : c.dilations;
+  spacing.push_back(m.pick({1, 2, 3, 7}));
   c.groups = m.pick({1, 1, 2});
   add_convolution(m, c);
 }
@@ -160,14 +165,17 @@ void long_line(TestModel& m) {
 /// On few channels, whose strands lie side by side.
 void long_first_layer(TestModel& m) {
   const int64_t stride = m.between(1, 4);
-  add_convolution(m, {m.between(1, 3), m.between(60, 90), {m.between(200, 400)},
-                      {stride * m.between(15, 40) + m.between(0, 1)}, {stride}});
+  add_convolution(m, {m.between(1, 3),
+                      m.between(60, 90),
+                      {m.between(200, 400)},
+                      {stride * m.between(15, 40) + m.between(0, 1)},
+                      {stride}});
 }
 
 /// A kernel that is long along any one of two or three axes.
 void long_axis(TestModel& m) {
   const int64_t axes = m.between(2, 3);
-  Convolution c{m.between(16, 24), m.between(48, 70), m.sizes(axes, 2, axes == 2 ? 6 : 3),
+  Convolution c{m.between(16, 24),   m.between(48, 70),   m.sizes(axes, 2, axes == 2 ? 6 : 3),
                 m.sizes(axes, 1, 2), m.sizes(axes, 1, 2), m.sizes(axes, 1, 2)};
   const int64_t axis = m.between(0, axes - 1);
   c.size[axis] = m.between(10, 24);
@@ -178,8 +186,11 @@ void long_axis(TestModel& m) {
 
 void transposed_line(TestModel& m) {
   const int64_t stride = m.between(1, 5);
-  Convolution c{m.between(40, 70), m.between(17, 70), {m.between(60, 130)},
-                {stride * m.between(2, 4) - m.between(0, 1)}, {stride}};
+  Convolution c{m.between(40, 70),
+                m.between(17, 70),
+                {m.between(60, 130)},
+                {stride * m.between(2, 4) - m.between(0, 1)},
+                {stride}};
   c.groups = m.pick({1, 1, 2});
   c.transposed = true;
   add_convolution(m, c);
@@ -253,7 +264,8 @@ void unpool(TestModel& m) {
   Shape shape = m.sizes(axes + 2, 3, axes == 1 ? 200 : 9);
   shape[0] = m.between(1, 2);
   shape[1] = m.between(1, 40);
-  const Attributes attributes{{"kernel_shape", m.sizes(axes, 1, 3)}, {"strides", m.sizes(axes, 1, 2)}};
+  const Attributes attributes{{"kernel_shape", m.sizes(axes, 1, 3)},
+                              {"strides", m.sizes(axes, 1, 2)}};
   Names inputs = m.nodes("MaxPool", {m.input_in_any_layout(shape)}, 2, attributes);
   const Shape pooled = m.shape_of(inputs[0]);
   // Where windows share a maximum, it then matters which value comes last.
@@ -283,17 +295,17 @@ std::vector<Case> convolution_cases() {
       {"winograd_2", winograd<2>, "conv_winograd_2x2"},
       {"winograd_4", winograd<4>, "conv_winograd_4x4"},
       {"winograd_6", winograd<6>, "conv_winograd_6x6"},
-{"winograd_volume", winograd_volume, "conv_winograd_4x4", 2},
-{"long_line", long_line, "conv_winograd_12"},
-{"long_first_layer", long_first_layer, "conv_winograd_12", 2},
-{"long_axis", long_axis, "conv_winograd_8"},
-{"transposed_line", transposed_line, "conv_winograd_8"},
-{"transposed_to_few", transposed_to_few, "conv_shuffled"},
-{"long_depthwise", long_depthwise, "conv_depthwise"},
-{"planar", planar, "conv_planar"},
-{"planar_pool", planar_pool, "average_pool_planar"},
-{"pool_with_indices", pool_with_indices, "max_pool_with_indices"},
-{"unpool", unpool, "max_unpool"},
+      {"winograd_volume", winograd_volume, "conv_winograd_4x4", 2},
+      {"long_line", long_line, "conv_winograd_12"},
+      {"long_first_layer", long_first_layer, "conv_winograd_12", 2},
+      {"long_axis", long_axis, "conv_winograd_8"},
+      {"transposed_line", transposed_line, "conv_winograd_8"},
+      {"transposed_to_few", transposed_to_few, "conv_shuffled"},
+      {"long_depthwise", long_depthwise, "conv_depthwise"},
+      {"planar", planar, "conv_planar"},
+      {"planar_pool", planar_pool, "average_pool_planar"},
+      {"pool_with_indices", pool_with_indices, "max_pool_with_indices"},
+      {"unpool", unpool, "max_unpool"},
   };
 }
 

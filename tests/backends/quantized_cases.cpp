@@ -28,7 +28,8 @@ Tensor any_weights(TestModel& m, DType dtype, const Shape& shape) {
   std::vector<int64_t> values(element_count(shape));
   const bool extremes = m.one_in(5);
   for (int64_t& value : values) {
-    const int64_t own = extremes || m.one_in(300) ? m.pick({-128, 127}) : m.between(-reach, reach - 1);
+    const int64_t own =
+        extremes || m.one_in(300) ? m.pick({-128, 127}) : m.between(-reach, reach - 1);
     value = middle + own;
   }
   Tensor weights(dtype, shape);
@@ -166,9 +167,9 @@ void dynamic_layer(TestModel& m) {
   const Shape each = !convolves && m.one_in(2) ? Shape{columns} : Shape{};
   const Names q = m.nodes("DynamicQuantizeLinear", {m.input_in_any_layout(x)}, 3);
   const DType dtype = any_byte(m);
-  const std::string sums = m.node(convolves ? "ConvInteger" : "MatMulInteger",
-                                  {q[0], given(m, any_weights(m, dtype, w)), q[2],
-                                   given(m, random_integers(m, dtype, each))});
+  const std::string sums = m.node(
+      convolves ? "ConvInteger" : "MatMulInteger",
+      {q[0], given(m, any_weights(m, dtype, w)), q[2], given(m, random_integers(m, dtype, each))});
   const std::string scales = m.node("Mul", {q[1], given(m, m.uniform(each, 0.001F, 0.002F))});
   m.output(add_random_epilogue(
       m, m.node("Mul", {m.node("Cast", {sums}, {{"to", int64_t{1}}}), scales})));
@@ -183,9 +184,11 @@ void quantized_block(TestModel& m) {
   const std::string x = first.round_trip(m, m.input_in_any_layout(shape));
   const int64_t groups = m.one_in(3) ? channels : 1;
   const Shape each = m.one_in(2) ? Shape{channels} : Shape{};
-  const std::string w = dequantized_weight(m, {channels, channels / groups, 3, 3}, each, 0, 0x1p-9F);
-  std::string y = m.node("Conv", {x, w, dequantized_bias(m, channels, m.pick({0x1p-16F, 0x1p-12F}))},
-                         {{"pads", Shape(4, 1)}, {"group", groups}});
+  const std::string w =
+      dequantized_weight(m, {channels, channels / groups, 3, 3}, each, 0, 0x1p-9F);
+  std::string y =
+      m.node("Conv", {x, w, dequantized_bias(m, channels, m.pick({0x1p-16F, 0x1p-12F}))},
+             {{"pads", Shape(4, 1)}, {"group", groups}});
   if (m.one_in(3)) {
     y = m.node("Add", {y, x});
   }
@@ -207,12 +210,14 @@ void quantized_linear_layer(TestModel& m) {
   const int64_t depth = m.between(1, 70);
   const int64_t columns = m.between(1, 90);
   const Shape each = m.one_in(2) ? Shape{columns} : Shape{};
-  const std::string x = Quantizer(m, 0x1p-7F).round_trip(m, m.input(Shape{m.between(1, 70), depth}));
+  const std::string x =
+      Quantizer(m, 0x1p-7F).round_trip(m, m.input(Shape{m.between(1, 70), depth}));
   const auto transposed = [&] { return dequantized_weight(m, {columns, depth}, each, 0, 0x1p-9F); };
   std::string y;
   switch (m.between(0, 3)) {
     case 0:
-      y = m.node("Gemm", {x, transposed(), dequantized_bias(m, columns, m.pick({0x1p-16F, 0x1p-9F}))},
+      y = m.node("Gemm",
+                 {x, transposed(), dequantized_bias(m, columns, m.pick({0x1p-16F, 0x1p-9F}))},
                  {{"transB", int64_t{1}}});
       break;
     case 1:

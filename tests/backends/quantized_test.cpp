@@ -27,15 +27,16 @@ std::string quantized_input(TestModel& m, const Shape& shape) {
   return Quantizer(m, 0x1p-7F).round_trip(m, m.input(shape));
 }
 
-std::string byte_weight(TestModel& m, const Shape& shape, const Shape& each = {}, int64_t axis = 0) {
+std::string byte_weight(TestModel& m, const Shape& shape, const Shape& each = {},
+                        int64_t axis = 0) {
   return dequantized_weight(m, shape, each, axis, 0x1p-9F);
 }
 
 TEST(QuantizedFusion, AConvolutionTakesTheConversionsAroundIt) {
   TestModel m;
-  const std::string y = m.node("Conv", {quantized_input(m, {1, 8, 6, 6}),
-                                        byte_weight(m, {5, 8, 3, 3}, {5}),
-                                        dequantized_bias(m, 5, 0x1p-16F)});
+  const std::string y =
+      m.node("Conv", {quantized_input(m, {1, 8, 6, 6}), byte_weight(m, {5, 8, 3, 3}, {5}),
+                      dequantized_bias(m, 5, 0x1p-16F)});
   m.output(Quantizer(m, 0x1p-6F).quantize(m, m.node("Relu", {y})));
   EXPECT_THAT(working_kernels(m), ElementsAre("quantize", "quantized_conv"));
   EXPECT_TRUE(matches_reference(m));
@@ -73,7 +74,8 @@ TEST(QuantizedFusion, WhatIntegersCannotComputeIsLeftToFloats) {
     m.output(m.node("MatMul", {quantized_input(m, {1, 34000}), byte_weight(m, {34000, 2})}));
   });
   declines([](TestModel& m) {
-    m.output(m.node("Gemm", {quantized_input(m, {4, 8}), byte_weight(m, {8, 5})}, {{"alpha", 2.F}}));
+    m.output(
+        m.node("Gemm", {quantized_input(m, {4, 8}), byte_weight(m, {8, 5})}, {{"alpha", 2.F}}));
   });
   declines([](TestModel& m) {
     const std::string x = m.node(
@@ -120,7 +122,8 @@ TEST(QuantizedFusion, PoolingAndJoiningStayInBytesIfTheScaleDoes) {
 TEST(QuantizedFusion, ArithmeticStaysInBytesUnlessItBroadcasts) {
   for (const int64_t rows : {7, 1}) {
     TestModel m;
-    const std::string sum = m.node("Add", {quantized_input(m, {7, 9}), quantized_input(m, {rows, 9})});
+    const std::string sum =
+        m.node("Add", {quantized_input(m, {7, 9}), quantized_input(m, {rows, 9})});
     m.output(Quantizer(m, 0x1p-6F).quantize(m, m.node("Relu", {sum})));
     EXPECT_THAT(kernels_of(m), Contains(rows == 7 ? "quantized_elementwise" : "elementwise"));
     EXPECT_TRUE(matches_reference(m));
@@ -133,10 +136,9 @@ TEST(QuantizedArithmetic, TheLargestProductsAreSummedExactly) {
     // Winograd's sums are four times as large, which 917 channels allow and 918 do not.
     for (const int64_t channels : {917, 918}) {
       TestModel m;
-      m.output(m.node("ConvInteger",
-                      {m.input(filled(DType::uint8, {1, channels, 14, 14}, 255)),
-                       m.constant(filled(DType::int8, {32, channels, 3, 3}, -128)), "",
-                       m.constant(filled(DType::int8, {}, 127))}));
+      m.output(m.node("ConvInteger", {m.input(filled(DType::uint8, {1, channels, 14, 14}, 255)),
+                                      m.constant(filled(DType::int8, {32, channels, 3, 3}, -128)),
+                                      "", m.constant(filled(DType::int8, {}, 127))}));
       const Tensor want =
           filled(DType::int32, {1, 32, 12, 12}, static_cast<double>(channels) * 9 * 255 * -255);
       EXPECT_TRUE(is_close(m.load({.fallback = false}).run(m.feeds())[0], want));
@@ -153,9 +155,9 @@ TEST(QuantizedArithmetic, HalvesGoToEvenBeforeTheZeroPointIsAdded) {
   for (const TestTarget& target : all_targets()) {
     const ScopedVariable isa("LAMINA_ISA", target.isa);
     TestModel m;
-    const std::string many =
-        m.node("Tile", {m.input(make_tensor({9}, x)), m.integers({15})});
-    m.output(m.node("QuantizeLinear", {many, m.scalar(0.5), m.constant(filled(DType::int8, {}, 3))}));
+    const std::string many = m.node("Tile", {m.input(make_tensor({9}, x)), m.integers({15})});
+    m.output(
+        m.node("QuantizeLinear", {many, m.scalar(0.5), m.constant(filled(DType::int8, {}, 3))}));
     const Tensor got = m.load().run(m.feeds())[0];
     for (int64_t index = 0; index < got.size(); ++index) {
       EXPECT_EQ(got.data<int8_t>()[index], y[index % 9]) << index;

@@ -44,7 +44,9 @@ void add_recurrent(TestModel& m, const RecurrentDraw& cell) {
     return m.input_in_any_layout(batch_first ? Shape{cell.batch, other, size}
                                              : Shape{other, cell.batch, size});
   };
-  const auto state = [&] { return m.one_in(3) ? std::string() : by_layout(directions, cell.hidden); };
+  const auto state = [&] {
+    return m.one_in(3) ? std::string() : by_layout(directions, cell.hidden);
+  };
   const Shape drawn = m.sizes(batch, 0, steps);
   const Tensor lengths = make_tensor({batch}, std::vector<int32_t>(drawn.begin(), drawn.end()));
   Names arguments{by_layout(steps, inputs),
@@ -85,8 +87,8 @@ void many_sequences(TestModel& m) {
 
 /// Weights that threads share out, and that are read in several sweeps.
 void wide_cells(TestModel& m) {
-  add_recurrent(m, {any_cell(m), m.between(1, 4), m.between(1, 3), m.between(1, 300),
-                    m.between(200, 420)});
+  add_recurrent(
+      m, {any_cell(m), m.between(1, 4), m.between(1, 3), m.between(1, 300), m.between(200, 420)});
 }
 
 }  // namespace

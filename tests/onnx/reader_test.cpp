@@ -137,11 +137,11 @@ TEST(Reader, ReadsTheNodesOfSubgraphs) {
   const std::string branch = node("Erf", {"x"}, {"inner"}) + output("inner");
   const Graph graph =
       read_bytes(model(input("x") +
-                       node("If", {"x"}, {"y"}, attribute("then_branch", field(6, branch))) +
+                       node("Scan", {"x"}, {"y"}, attribute("body", field(6, branch))) +
                        output("y")))
           .graph;
 
-  const Graph& inner = *graph.nodes[0].attributes.get<std::shared_ptr<const Graph>>("then_branch");
+  const Graph& inner = *graph.nodes[0].attributes.get<std::shared_ptr<const Graph>>("body");
   ASSERT_EQ(inner.nodes.size(), 1);
   EXPECT_EQ(inner.nodes[0].type, "Erf");
   EXPECT_EQ(inner.name(inner.nodes[0].inputs[0]), "x");

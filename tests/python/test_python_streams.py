@@ -215,7 +215,10 @@ def test_a_start_that_is_ambiguous_or_unknown_must_be_given():
 def test_a_sequence_starts_empty():
     items = [helper.make_tensor_sequence_value_info(name, 1, None) for name in ("items", "more")]
     model = build(
-        [node("SequenceInsert", ["items", "x"], ["more"]), node("ConcatFromSequence", ["more"], ["y"], axis=0)],
+        [
+            node("SequenceInsert", ["items", "x"], ["more"]),
+            node("ConcatFromSequence", ["more"], ["y"], axis=0),
+        ],
         [value("x", [None, 3]), items[0]],
         [value("y"), items[1]],
     )

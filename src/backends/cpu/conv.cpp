@@ -76,12 +76,14 @@ double product_cycles(const Lowering& lowering, const ConvProblem& problem, int6
   constexpr int64_t kSumOverhead = 8;
   constexpr double kPackingCycles = 1.3;
   const int64_t lanes = lowering.kernels.lanes;
-  const double vectors = static_cast<double>(matrices) * static_cast<double>(divide_up(columns, lanes));
+  const double vectors =
+      static_cast<double>(matrices) * static_cast<double>(divide_up(columns, lanes));
   const double multiplying =
       vectors * static_cast<double>(depth + kSumOverhead) * static_cast<double>(rows) / 2;
   const double floats = vectors * static_cast<double>(depth * lanes);
   const double fetching = floats * sizeof(float) / kBytesPerCycle;
-  const bool is_constant = static_cast<bool>(lowering.builder.graph().values[problem.node.inputs[1]].constant);
+  const bool is_constant =
+      static_cast<bool>(lowering.builder.graph().values[problem.node.inputs[1]].constant);
   // Weights are fetched from memory while the products run, but not quite for free.
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 +
          (is_constant ? 0 : floats * kPackingCycles);

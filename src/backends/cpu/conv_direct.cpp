@@ -36,9 +36,10 @@ class DirectConv {
     }
     plan_phases(lowering, step, problem, joins_taps);
     if (!is_pixel_for_pixel(problem.geometry)) {
-rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
-} else { rows_.zeros = rows_.input.address;  // Nothing is padding.
-}
+      rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
+    } else {
+      rows_.zeros = rows_.input.address;  // Nothing is padding.
+    }
     finisher_ = make_conv_finisher(lowering, step, problem);
     output_ = lowering.write_pixels(step, problem.node.outputs[0]);
     step.need_scratch(scratch_bytes_);
@@ -170,9 +171,11 @@ rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeo
       form += scatters_ ? packing_form("", {along.stride, along.dilation})
                         : packing_form("", {sweep.first_index, sweep.taps});
     }
-    weights_ = lowering.prepared(step, weight, form, floats * sizeof(float), [&](void* to, Team& team) {
-      packing(problem, phases, floats).pack(weight.data<float>(), static_cast<float*>(to), team);
-    });
+    weights_ =
+        lowering.prepared(step, weight, form, floats * sizeof(float), [&](void* to, Team& team) {
+          packing(problem, phases, floats)
+              .pack(weight.data<float>(), static_cast<float*>(to), team);
+        });
   }
 
   /// Where a run starts in the whole output.
@@ -227,8 +230,10 @@ rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeo
       finisher_.run_rest(frame, {output, output_.stride, task.rows.count, task.columns.count},
                          first_row, column);
     } else if (finisher_.has_rest()) {
-      for_each_run(phase, task.rows, [&](const LineRun& run) { const int64_t row = tables.outputs[run.row]; const Block block{output + row * output_.stride, output_step * output_.stride,
-                          run.count, task.columns.count};
+      for_each_run(phase, task.rows, [&](const LineRun& run) {
+        const int64_t row = tables.outputs[run.row];
+        const Block block{output + row * output_.stride, output_step * output_.stride, run.count,
+                          task.columns.count};
         finisher_.run_rest(frame, block, row, column, output_step);
       });
     }
@@ -247,7 +252,7 @@ rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeo
   Pieces group_ranges_;
   int64_t scratch_bytes_ = 0;
   Pixels output_;
- Address weights_;
+  Address weights_;
   Finisher finisher_;
 };
 

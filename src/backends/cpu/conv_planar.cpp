@@ -43,21 +43,22 @@ void lower_planar_conv(Lowering& lowering, const ConvProblem& problem, int64_t /
 
   // Threads that would find no box share out the channels of one.
   const int64_t channels = problem.group_outputs();
-  const int64_t shares = lowering.builder.threads() / (problem.batch * problem.groups * boxes.count());
+  const int64_t shares =
+      lowering.builder.threads() / (problem.batch * problem.groups * boxes.count());
   const Pieces ranges(channels, divide_up(channels, std::max<int64_t>(shares, 1)), 32);
   step.finish(
       "conv_planar",
-      flushing([=, walk = std::move(walk), finisher = std::move(finisher), outputs = problem.outputs,
-                pixels = geometry.output_pixels(),
+      flushing([=, walk = std::move(walk), finisher = std::move(finisher),
+                outputs = problem.outputs, pixels = geometry.output_pixels(),
                 convolve = planar_kernels(lowering.kernels.isa).convolve](const Frame& frame) {
         walk(frame, ranges.count(), [&](PlanarLine& line, const PlanarWalk::Place& place) {
           const Range range = ranges[place.repeat];
           const int64_t channel = place.group * channels + range.first;
           const int64_t row = place.image * outputs + channel;
           line.output = frame.at<float>(output) + row * pixels + place.pixel;
-          convolve(line, {frame.at<const float>(weights) + channel * std::ssize(line.offsets),
-                          bias ? frame.at<const float>(*bias) + channel : nullptr, range.count,
-                          pixels});
+          convolve(line,
+                   {frame.at<const float>(weights) + channel * std::ssize(line.offsets),
+                    bias ? frame.at<const float>(*bias) + channel : nullptr, range.count, pixels});
           if (finisher.has_rest()) {
             finisher.run_rest(frame, {line.output, pixels, range.count, line.count}, row,
                               place.pixel);
@@ -97,7 +98,8 @@ void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoi
       static_cast<double>(problem.batch * problem.groups * geometry.output_pixels() / width.output);
   const int64_t channels = problem.group_outputs();
   const int64_t vectors = divide_up(width.output, lowering.kernels.lanes);
-  const int64_t tiles = channels < 3 ? channels * round_up(vectors, 4) : round_up(channels, 4) * vectors;
+  const int64_t tiles =
+      channels < 3 ? channels * round_up(vectors, 4) : round_up(channels, 4) * vectors;
   const auto depth = static_cast<double>(problem.group_inputs() * geometry.taps());
   cycles += lines * (kLineCycles + static_cast<double>(tiles) *
                                        (depth * (channels < 3 || vectors < 3 ? 0.8 : 0.58) + 2));
@@ -107,10 +109,13 @@ void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoi
   const PlanarBoxes boxes = planar_boxes(lowering, problem, geometry);
   if (boxes.fits()) {
     const int64_t step = width.stride * strides.back();
-    const double copying = static_cast<double>(boxes.floats()) * (step == 1 || step == 2 ? 0.3 : 1.2) +
-                           kCopyCycles * static_cast<double>(problem.group_inputs() * geometry.depth().kernel * width.stride);
-    best.consider({cycles + static_cast<double>(problem.batch * problem.groups * boxes.count()) * copying,
-                   lower_planar_conv});
+    const double copying =
+        static_cast<double>(boxes.floats()) * (step == 1 || step == 2 ? 0.3 : 1.2) +
+        kCopyCycles *
+            static_cast<double>(problem.group_inputs() * geometry.depth().kernel * width.stride);
+    best.consider(
+        {cycles + static_cast<double>(problem.batch * problem.groups * boxes.count()) * copying,
+         lower_planar_conv});
   }
 }
 

@@ -43,8 +43,8 @@ class ShuffledConv {
       float* sums = bias + width_;
       auto* table = reinterpret_cast<const float**>(sums + blocks_.size() * width_);
       for (int64_t column = 0; bias_ && column < width_; ++column) {
-        bias[column] = column < outputs_ ? frame.at<const float>(*bias_)[column]
-                                         : bias[column - outputs_];
+        bias[column] =
+            column < outputs_ ? frame.at<const float>(*bias_)[column] : bias[column - outputs_];
       }
       for_each_run(phase_, block,
                    [&](const LineRun& run) { rows_.list(frame, phase_, run, block.count, table); });
@@ -173,11 +173,11 @@ void offer_shuffled(const Lowering& lowering, const ConvProblem& problem, ConvCh
   }
   const Geometry plain = gathering_geometry(problem.geometry);
   const auto spreading = static_cast<double>(lowering.fact(problem.node.outputs[0]).size());
-  best.consider({spreading + product_cycles(lowering, problem, 1,
-                                            problem.batch * plain.output_pixels(),
-                                            plain.taps() * problem.inputs,
-                                            count_phases(problem.geometry) * problem.outputs),
-                 lower_shuffled_conv});
+  best.consider(
+      {spreading + product_cycles(lowering, problem, 1, problem.batch * plain.output_pixels(),
+                                  plain.taps() * problem.inputs,
+                                  count_phases(problem.geometry) * problem.outputs),
+       lower_shuffled_conv});
 }
 
 }  // namespace lamina::cpu

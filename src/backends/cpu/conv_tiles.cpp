@@ -47,7 +47,9 @@ TileProducts::TileProducts(const Lowering& lowering, StepBuilder& step, const Ti
   const bool streams =
       matrices * layout_.floats() * sizeof(float) > lowering.processor.level2_bytes / 2;
   int64_t block_tiles = streams ? 36 : 12;
-  if (getenv("BT")) block_tiles = atoi(getenv("BT"));
+  if (getenv("BT")) {
+    block_tiles = atoi(getenv("BT"));
+  }
   blocks_ = Pieces(tiles, block_tiles, tiles > block_tiles ? 6 : 1);
   input_positions_ = position_stride(blocks_.size() * input_width_);
   product_positions_ = position_stride(
@@ -81,15 +83,14 @@ void TileProducts::operator()(const Frame& frame, const float* weights, Transfor
       rows[index] = transformed + index * input_width_;
     }
     const int64_t width = layout_.width(chunk);
-    Product product{
-        .inputs = rows.data(),
-        .rows = tiles.count,
-        .depth = layout_.depth(),
-        .weights =
-            weights + (group * matrices_ + matrix) * layout_.floats() + layout_.offset(chunk),
-        .columns = width,
-        .output = products,
-        .output_stride = width};
+    Product product{.inputs = rows.data(),
+                    .rows = tiles.count,
+                    .depth = layout_.depth(),
+                    .weights = weights + (group * matrices_ + matrix) * layout_.floats() +
+                               layout_.offset(chunk),
+                    .columns = width,
+                    .output = products,
+                    .output_stride = width};
     for (int64_t position = 0; position < layout_.positions(); ++position) {
       product.next_weights = product.weights + width * layout_.depth();
       multiply_(product);

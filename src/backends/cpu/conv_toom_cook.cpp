@@ -154,7 +154,7 @@ class ToomCookConv {
   };
 
   /// The distance between neighbours along each axis of a dense block.
-  Cell pitches(int64_t WindowAxis::*size) const {
+  Cell pitches(int64_t WindowAxis::* size) const {
     return {geometry_.height().*size * geometry_.width().*size, geometry_.width().*size, 1};
   }
 
@@ -172,10 +172,10 @@ class ToomCookConv {
         const int64_t strand = row.index / inputs;
         const int64_t across = strand / scheme.strands;
         const int64_t inner_kernel = geometry.axes[others[1]].kernel;
-        const float* kernel = from + row.matrix / scheme.phases * inputs * outputs * geometry.taps() +
-                              row.index % inputs * input_stride + row.columns.first * output_stride +
-                              across / inner_kernel * pitch[others[0]] +
-                              across % inner_kernel * pitch[others[1]];
+        const float* kernel =
+            from + row.matrix / scheme.phases * inputs * outputs * geometry.taps() +
+            row.index % inputs * input_stride + row.columns.first * output_stride +
+            across / inner_kernel * pitch[others[0]] + across % inner_kernel * pitch[others[1]];
         std::array<float, kManyPoints * TileWeights::kWidestPanel> taps;
         for (int64_t index = 0; index < scheme.taps; ++index) {
           int64_t tap = index * scheme.strands + strand % scheme.strands;
@@ -215,8 +215,8 @@ class ToomCookConv {
   }
 
   /// The strands along one line, which is null if it is padding.
-  void transform_line(const float* line, int64_t pitch, int64_t first, const float* zeros, float* to,
-                      int64_t position_stride) const {
+  void transform_line(const float* line, int64_t pitch, int64_t first, const float* zeros,
+                      float* to, int64_t position_stride) const {
     const WindowAxis& axis = scheme_.line;
     const int64_t step = scheme_.spacing * axis.stride;
     // What lies beyond this reaches no output that is kept, but would add rounding error.
@@ -356,7 +356,9 @@ void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvC
       if (!fits_toom_cook(problem, axis)) {
         break;
       }
-      if (getenv("PT") && atoi(getenv("PT")) != points) continue;
+      if (getenv("PT") && atoi(getenv("PT")) != points) {
+        continue;
+      }
       const LineScheme scheme(problem, LineScheme::variant_of(axis, points));
       const int64_t strands = count_strands(problem, scheme);
       const int64_t joined =
@@ -372,7 +374,8 @@ void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvC
           static_cast<double>(problem.groups) * static_cast<double>(tiles) * tile_cycles +
           product_cycles(lowering, problem, problem.groups * scheme.phases * points, tiles,
                          strands * inputs, problem.group_outputs());
-      best.consider({getenv("PT") ? cycles / 100 : cycles * kMargin, lower_toom_cook_conv, LineScheme::variant_of(axis, points)});
+      best.consider({getenv("PT") ? cycles / 100 : cycles * kMargin, lower_toom_cook_conv,
+                     LineScheme::variant_of(axis, points)});
     }
   }
 }

@@ -45,7 +45,7 @@ Packing with_groups_joined(const ConvProblem& problem, Packing packing) {
   const int64_t group_rows = rows / problem.op.groups;
   const int64_t row_floats = (problem.op.transposed ? problem.outputs : problem.inputs) /
                              problem.op.groups * problem.geometry.taps();
-  
+
   packing.pack = [=, pack = packing.pack](const float* from, float* to, Team& team) {
     std::vector<float> wide(rows * row_floats * joined, 0);
     for (int64_t row = 0; row < rows; ++row) {

@@ -6,6 +6,7 @@
 namespace lamina::cpu {
 
 struct Family {
+  /// No node may belong to two.
   bool (*includes)(const Node&);
   bool (*takes)(const Node&, const Facts&);
   void (*lower)(Lowering&, const Node&);

@@ -120,9 +120,10 @@ void PlanarWalk::copy_box(const float* from, const std::array<Range, 3>& box, fl
     for (int64_t channel = 0; channel < boxes_.channels_; ++channel) {
       float* lines = to + (channel * boxes_.spans_[0] + plane) * boxes_.pitches_[0];
       for (int64_t remainder = 0; remainder < boxes_.remainders_; ++remainder) {
-        copy_lines(z < 0 ? nullptr : from + channel * channel_stride_ + z * strides_[0], rows,
-                   width.position(box[2].first, 0) + remainder,
-                   {lines + remainder * boxes_.pitches_[2], boxes_.pitches_[1], rows.count, columns});
+        copy_lines(
+            z < 0 ? nullptr : from + channel * channel_stride_ + z * strides_[0], rows,
+            width.position(box[2].first, 0) + remainder,
+            {lines + remainder * boxes_.pitches_[2], boxes_.pitches_[1], rows.count, columns});
       }
     }
   }

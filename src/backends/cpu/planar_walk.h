@@ -1,6 +1,6 @@
 // Takes a window through an output that is row-major, box by box. The inputs of a box are first
-// copied, with their padding and sorted by their remainder of the stride. Each tap of a line is then
-// a run of adjacent values, whatever the input's layout.
+// copied, with their padding and sorted by their remainder of the stride. Each tap of a line is
+// then a run of adjacent values, whatever the input's layout.
 #pragma once
 
 #include "backends/cpu/kernels/planar.h"
@@ -56,8 +56,8 @@ class PlanarWalk {
   };
 
   /// `filler` is what constant padding holds.
-  PlanarWalk(Lowering& lowering, StepBuilder& step, ValueId input,
-             const PlanarBoxes& boxes, PadMode pad_mode, float filler);
+  PlanarWalk(Lowering& lowering, StepBuilder& step, ValueId input, const PlanarBoxes& boxes,
+             PadMode pad_mode, float filler);
 
   /// Leaves each line's `output` for `work` to set.
   void operator()(const Frame& frame, int64_t repeats,

@@ -27,8 +27,9 @@ void lower_pool_with_indices(Lowering& lowering, const Node& node, const Geometr
   const Shape& shape = lowering.fact(id).shape;
   const bool is_planar = lowering.free_order(id, channels_last(shape.size()))[1] == 1;
   const Address output = step.write(
-      id, lowering.builder.allocate(
-              id, is_planar ? dense_strides(shape) : strides_in(shape, channels_last(shape.size()))));
+      id,
+      lowering.builder.allocate(
+          id, is_planar ? dense_strides(shape) : strides_in(shape, channels_last(shape.size()))));
 
   const WindowAxis depth = geometry.depth();
   const WindowAxis height = geometry.height();
@@ -111,8 +112,8 @@ void lower_planar_pool(Lowering& lowering, const Node& node, const Geometry& geo
 bool suits_planar_pool(Lowering& lowering, const Node& node, const Geometry& geometry) {
   const Shape& shape = lowering.fact(node.inputs[0]).shape;
   const Strides strides = lowering.builder.placement(node.inputs[0]).strides;
-  return geometry.width().output >= 12 &&
-         (shape[1] * 4 <= lowering.kernels.lanes || (strides.back() == 1 && !pixel_stride(shape, strides)));
+  return geometry.width().output >= 12 && (shape[1] * 4 <= lowering.kernels.lanes ||
+                                           (strides.back() == 1 && !pixel_stride(shape, strides)));
 }
 
 }  // namespace

@@ -66,9 +66,10 @@ void lower_byte_pool(Lowering& lowering, const Node& node) {
   });
 }
 
-bool gives_floats(const Node& node) {
+template <bool kGivesFloats>
+bool is_quantized_product(const Node& node) {
   const auto* product = operator_as<QuantizedProduct>(node);
-  return product != nullptr && product->result == DType::float32;
+  return product != nullptr && (product->result == DType::float32) == kGivesFloats;
 }
 
 }  // namespace
@@ -86,8 +87,8 @@ Area quantized_area() {
   return {
       .families =
           {
-              {gives_floats, takes_quantized_product, lower_quantized_product, true},
-              {is_one_of<QuantizedProduct>, takes_quantized_product, lower_quantized_product},
+              {is_quantized_product<true>, takes_quantized_product, lower_quantized_product, true},
+              {is_quantized_product<false>, takes_quantized_product, lower_quantized_product},
               {is_one_of<LinearConversion>, takes_linear_conversion, lower_linear_conversion},
               {is_one_of<DynamicQuantizeLinear>, takes_all, lower_dynamic_quantize},
               {is_one_of<QuantizedChain>, takes_all, lower_quantized_chain},

@@ -84,7 +84,8 @@ class LinearConverter {
       const bool each = inner_.parameter == 1 && inner_.block == 1;
       const bool at_once = each || inner_.parameter == 0;
       for (int64_t at = piece.first, count = 0; at < piece.end(); at += count) {
-        count = std::min(piece.end() - at, at_once ? piece.count : inner_.block - at % inner_.block);
+        count =
+            std::min(piece.end() - at, at_once ? piece.count : inner_.block - at % inner_.block);
         const int64_t index = parameter + at / inner_.block * inner_.parameter;
         convert_(integers_, {frame.at<const std::byte>(from_) + (from + at) * from_size_,
                              frame.at<std::byte>(to_) + (to + at) * to_size_, count,
@@ -171,8 +172,8 @@ struct ChainRunner {
         const Quantization& how = op->operands[index];
         const auto zero = static_cast<uint8_t>(how.zero);
         float* to = floats + (index + 1) * kChunk;
-        kernels->dequantize(
-            how.dtype, {frame.at<const uint8_t>(inputs[index]) + first, to, count, &how.scale, &zero});
+        kernels->dequantize(how.dtype, {frame.at<const uint8_t>(inputs[index]) + first, to, count,
+                                        &how.scale, &zero});
         streams[index] = {to, count, 1};
       }
       interpret(routine, {floats, count, 1, count}, streams.data());
@@ -225,7 +226,8 @@ void lower_dynamic_quantize(Lowering& lowering, const Node& node) {
   if (size > 0) {
     kernel.pieces = Pieces(size, 2 * kTaskValues, 4 * lowering.kernels.lanes);
   }
-  kernel.input = step.read(input, size > 0 ? dense_in(lowering, input, order) : builder.placement(input));
+  kernel.input =
+      step.read(input, size > 0 ? dense_in(lowering, input, order) : builder.placement(input));
   kernel.bounds =
       step.use(builder.temporary((kernel.pieces.count() + 1) * sizeof(DynamicQuantizer::Bounds)));
   for (size_t index = 0; index < kernel.outputs.size(); ++index) {

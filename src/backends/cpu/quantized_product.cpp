@@ -58,7 +58,8 @@ class ByteMultiplier {
   void pair_matrices(const Fact& x, const Fact& w) {
     const Shape batch = *broadcast(matrix_batch(x), matrix_batch(w));
     const auto walk = [&](Sizes own) {
-      return Walk(batch, broadcast_strides(own, dense_strides(own), batch), row_major(batch.size()));
+      return Walk(batch, broadcast_strides(own, dense_strides(own), batch),
+                  row_major(batch.size()));
     };
     x_matrices_ = walk(matrix_batch(x));
     w_matrices_ = walk(matrix_batch(w));
@@ -73,8 +74,8 @@ class ByteMultiplier {
     const int threads = lowering.builder.threads();
     // Each range of columns copies the inputs anew, so there are only as many as the threads need.
     constexpr int64_t kTaskProducts = 1 << 18;
-    const int64_t worthwhile = std::max<int64_t>(rows_.size(), 4) * matrices_.depth() *
-                               matrices_.columns / kTaskProducts;
+    const int64_t worthwhile =
+        std::max<int64_t>(rows_.size(), 4) * matrices_.depth() * matrices_.columns / kTaskProducts;
     const int64_t wanted = threads > 1 ? divide_up(4 * threads, rows_.count() * products_) : 1;
     const int64_t ranges = std::max<int64_t>(std::min(wanted, worthwhile), 1);
     columns_ = Pieces(matrices_.columns, divide_up(matrices_.columns, ranges),
@@ -203,8 +204,8 @@ class ByteMultiplier {
 void lower_byte_depthwise(Lowering& lowering, StepBuilder& step, const Node& node,
                           const ByteWindows& windows) {
   const auto depthwise = quantized_kernels(lowering.kernels.isa).depthwise;
-  const Address weights =
-      pack_byte_depthwise(lowering, step, input_for(node, ProductRole::w), input_for(node, ProductRole::w_zero));
+  const Address weights = pack_byte_depthwise(lowering, step, input_for(node, ProductRole::w),
+                                              input_for(node, ProductRole::w_zero));
   const Parameter zero(lowering, step, input_for(node, ProductRole::x_zero));
   SumFinisher finisher(lowering, step, node);
   const int64_t stride = round_up(windows.channels(), QuantizedKernels::kDepthwiseBlock);
@@ -234,7 +235,8 @@ bool takes_quantized_product(const Node& node, const Facts& facts) {
     });
   };
   return all({ProductRole::x, ProductRole::w}, [](const Fact& data) { return data.size() > 0; }) &&
-         all({ProductRole::x_zero, ProductRole::x_scale}, [](const Fact& one) { return one.size() == 1; }) &&
+         all({ProductRole::x_zero, ProductRole::x_scale},
+             [](const Fact& one) { return one.size() == 1; }) &&
          all({ProductRole::w_zero, ProductRole::w_scale},
              [](const Fact& row) { return row.rank() == 0 || row.size() == row.shape.back(); }) &&
          all({ProductRole::x_scale, ProductRole::w_scale, ProductRole::y_scale},

@@ -98,12 +98,15 @@ class PanelPacker {
   Dot plain_dot() const { return plain_; }
 
   /// What the form for any weights takes. No other is chosen unless it fits too.
-  int64_t bytes() const { return entries_bytes() + matrices_.count * plain_bytes(matrices_.columns); }
+  int64_t bytes() const {
+    return entries_bytes() + matrices_.count * plain_bytes(matrices_.columns);
+  }
 
   /// Allocates nothing.
   void pack_plain(const uint8_t* from, std::byte* to, Team& team) const {
     for_each_item(team, panels(), matrices_.depth() * panel_columns_, [&](int64_t panel, int) {
-      const int64_t offset = entries_bytes() + panel / panels_each_ * plain_bytes(matrices_.columns) +
+      const int64_t offset = entries_bytes() +
+                             panel / panels_each_ * plain_bytes(matrices_.columns) +
                              plain_bytes(first_column(panel));
       reinterpret_cast<PanelEntry*>(to)[panel] = {plain_, offset, steps(plain_), 0, offset};
       std::memset(to + offset, 0, plain_bytes(width(panel)));
@@ -140,7 +143,8 @@ class PanelPacker {
   void gather(const uint8_t* from, int64_t panel, std::byte* to) const {
     constexpr int64_t kTerms = 4 / sizeof(T);
     const auto [count, all_columns, taps, channels, column_stride, channel_stride] = matrices_;
-    from += panel / panels_each_ * all_columns * taps * channels + first_column(panel) * column_stride;
+    from +=
+        panel / panels_each_ * all_columns * taps * channels + first_column(panel) * column_stride;
     auto* sums = reinterpret_cast<uint32_t*>(to);
     const int64_t row_size = kTerms * width(panel);
     const int64_t used = columns(panel);
@@ -172,7 +176,8 @@ class PanelPacker {
     constexpr double kOctetsCost = 0.8;
     std::array<double, 3> costs{};
     for (int64_t panel = 0; panel < panels(); panel += divide_up(panels(), 3)) {
-      costs[static_cast<int>(Dot::pairs)] += kPairsCost * static_cast<double>(steps(Dot::pairs)) / 2;
+      costs[static_cast<int>(Dot::pairs)] +=
+          kPairsCost * static_cast<double>(steps(Dot::pairs)) / 2;
       for (const Dot dot : {Dot::quads, Dot::octets}) {
         const PanelDraft sample = draft(dot, from, panel);
         costs[static_cast<int>(dot)] +=
@@ -180,8 +185,13 @@ class PanelPacker {
             static_cast<double>(sample.spill_count());
       }
     }
-    if (getenv("QDOT")) return static_cast<Dot>(atoi(getenv("QDOT"))); // TEMP
-    if (getenv("QLOG")) fprintf(stderr, "%ld %ld: %.2f %.2f\n", matrices_.depth(), matrices_.columns, costs[1]/costs[0]*kPairsCost, costs[2]/costs[0]*kPairsCost); // TEMP
+    if (getenv("QDOT")) {
+      return static_cast<Dot>(atoi(getenv("QDOT")));  // TEMP
+    }
+    if (getenv("QLOG")) {
+      fprintf(stderr, "%ld %ld: %.2f %.2f\n", matrices_.depth(), matrices_.columns,
+              costs[1] / costs[0] * kPairsCost, costs[2] / costs[0] * kPairsCost);  // TEMP
+    }
     return static_cast<Dot>(std::ranges::min_element(costs) - costs.begin());
   }
 

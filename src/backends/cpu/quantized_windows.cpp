@@ -36,8 +36,8 @@ void ByteWindows::visit(const Frame& frame, int thread, Range rows,
     return position >= 0 && position < axis.input;
   };
   // One past the last output whose last tap is not beyond the line.
-  const int64_t inner_end =
-      divide_up(std::max<int64_t>(width.input - width.position(0, width.kernel - 1), 0), width.stride);
+  const int64_t inner_end = divide_up(
+      std::max<int64_t>(width.input - width.position(0, width.kernel - 1), 0), width.stride);
   const auto* input = frame.at<const uint8_t>(input_.address);
   auto* table = frame.scratch<const uint8_t*>(thread);
   int64_t x = rows.first % width.output;

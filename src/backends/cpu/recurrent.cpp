@@ -22,8 +22,10 @@ class GateMatrix {
         column_unit_(lowering.kernels.lanes) {
     // Packing takes as long as about this many rows do without it.
     constexpr int64_t kRowsToRepayPacking = 10;
-    if (panels_.depth() > 0 && (lowering.builder.graph().constant(id) || rows >= kRowsToRepayPacking)) {
-      weights_ = lowering.packed(step, id, pack_matrices(panels_, lowering.fact(id).shape[0], true));
+    if (panels_.depth() > 0 &&
+        (lowering.builder.graph().constant(id) || rows >= kRowsToRepayPacking)) {
+      weights_ =
+          lowering.packed(step, id, pack_matrices(panels_, lowering.fact(id).shape[0], true));
     } else {
       weights_ = step.read(id, lowering.builder.dense(id));
       multiply_ = cell_kernels(lowering.kernels.isa).multiply_unpacked;
@@ -204,7 +206,8 @@ class RecurrentLayer {
     const int64_t threads = divide_up(lowering.builder.threads(), sizes_.directions);
     const int64_t floats = state_weight_.panels().floats();
     const int64_t cache_floats = lowering.processor.level2_bytes / sizeof(float);
-    const int64_t shares = std::min({threads, floats / kShareFloats, state_weight_.panels().count()});
+    const int64_t shares =
+        std::min({threads, floats / kShareFloats, state_weight_.panels().count()});
     const bool has_few_sequences = divide_up(sizes_.batch, kLeastRows) < shares;
     if (has_few_sequences || (floats > cache_floats && sizes_.batch < threads * 4 * kLeastRows)) {
       shares_ = std::max<int64_t>(shares, 1);
@@ -223,7 +226,8 @@ class RecurrentLayer {
         std::min({divide_up(2 * lowering.builder.threads() - 1, blocks), panels.count(),
                   panels.floats() * stretch_ * sizes_.batch / (blocks * 2 * kShareFloats)}),
         1);
-    sweep_panels_ = std::max<int64_t>(cache_floats / 8 / (floats / state_weight_.panels().count()), 8);
+    sweep_panels_ =
+        std::max<int64_t>(cache_floats / 8 / (floats / state_weight_.panels().count()), 8);
   }
 
   /// A spare cache line after each row holds what whole vectors reach, and staggers the rows.
@@ -271,10 +275,11 @@ class RecurrentLayer {
             time_of(steps.first + row / sizes_.batch, direction, length(frame, sequence));
         rows[row - block.first] = data_.row(frame, time, 0, sequence);
       }
-      input_weight_.multiply(
-          frame, direction, std::span(rows).first(block.count),
-          share_of({0, input_weight_.panels().count()}, task % projection_shares_, projection_shares_),
-          projected_.row(frame, 0, direction, block.first), projected_.sequence_stride);
+      input_weight_.multiply(frame, direction, std::span(rows).first(block.count),
+                             share_of({0, input_weight_.panels().count()},
+                                      task % projection_shares_, projection_shares_),
+                             projected_.row(frame, 0, direction, block.first),
+                             projected_.sequence_stride);
     });
   }
 
@@ -291,8 +296,8 @@ class RecurrentLayer {
       rows[row] = states_.row(frame, kind, direction, sequences.first + row);
     }
     const int64_t gates = !resets_first() ? op_.gates() : kind == kHidden ? 2 : 1;
-    Range left = share_of(state_weight_.panels_of({2 * kind * sizes_.hidden, gates * sizes_.hidden}),
-                          share, shares_);
+    Range left = share_of(
+        state_weight_.panels_of({2 * kind * sizes_.hidden, gates * sizes_.hidden}), share, shares_);
     // Every other step goes through the weights backwards, and starts on those still in cache.
     while (left.count > 0) {
       const int64_t count = left.count < 2 * sweep_panels_ ? left.count : sweep_panels_;
@@ -323,7 +328,8 @@ class RecurrentLayer {
       }
       cell.from_input = projected_.row(frame, step % stretch_, direction, sequence);
       cell.from_state = from_state_.row(frame, kHidden, direction, sequence);
-      cell.from_reset = from_state_.row(frame, resets_first() ? kCell : kHidden, direction, sequence);
+      cell.from_reset =
+          from_state_.row(frame, resets_first() ? kCell : kHidden, direction, sequence);
       cell.hidden = states_.row(frame, kHidden, direction, sequence);
       cell.cell = states_.row(frame, kCell, direction, sequence);
       (only_reset ? kernels_.reset : kernels_.advance[static_cast<int>(op_.cell)])(cell);

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cpu/tasks.h"
+#include "base/error.h"
 #include "ops/pool.h"
 
 namespace lamina::cpu {
@@ -41,7 +42,8 @@ StridedPlanes read_planes(Lowering& lowering, StepBuilder& step, ValueId id) {
 class Unpooling {
  public:
   Unpooling(Lowering& lowering, StepBuilder& step, const Node& node)
-      : input_(read_planes(lowering, step, node.inputs[0])),
+      : node_(&node),
+        input_(read_planes(lowering, step, node.inputs[0])),
         indices_(read_planes(lowering, step, node.inputs[1])),
         has_wide_indices_(lowering.fact(node.inputs[1]).dtype == DType::int64) {
     const ValueId id = node.outputs[0];
@@ -67,15 +69,20 @@ class Unpooling {
   void operator()(const Frame& frame) const {
     clear(frame);
     std::atomic<bool> strays = false;
-    for_each_item(frame.team, batch_ * ranges_.count(), ranges_.size() * pixels_,
-                  [&](int64_t item, int /*thread*/) {
-                    if (!fill_planes(frame, item / ranges_.count(), ranges_[item % ranges_.count()])) {
-                      strays = true;
-                    }
-                  });
+    for_each_item(
+        frame.team, batch_ * ranges_.count(), ranges_.size() * pixels_,
+        [&](int64_t item, int /*thread*/) {
+          if (!fill_planes(frame, item / ranges_.count(), ranges_[item % ranges_.count()])) {
+            strays = true;
+          }
+        });
     if (strays) {
       clear(frame);
-      fill_in_order(frame);
+      try {
+        fill_in_order(frame);
+      } catch (const Error&) {
+        rethrow_with_context(node_->label());
+      }
     }
   }
 
@@ -128,6 +135,7 @@ class Unpooling {
     } while (next_index(place, std::array{batch_, channels_, pixels_}));
   }
 
+  const Node* node_;
   StridedPlanes input_;
   StridedPlanes indices_;
   bool has_wide_indices_;

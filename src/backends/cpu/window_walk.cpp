@@ -8,7 +8,7 @@ WindowWalk::WindowWalk(Lowering& lowering, StepBuilder& step, const Node& node,
       batch_(lowering.fact(node.inputs[0]).shape[0]),
       channels_(lowering.fact(node.inputs[0]).shape[1]),
       input_(lowering.read_pixels(step, node.inputs[0])),
-      
+
       pieces_(geometry.width().output, kTaskValues / channels_, 8) {
   if (node.outputs[0] != kNoValue) {
     output_ = lowering.write_pixels(step, node.outputs[0]);

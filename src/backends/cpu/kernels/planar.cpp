@@ -90,7 +90,8 @@ void convolve(const PlanarLine& line, const PlanarFilters& filters) {
 }
 
 template <class Combine>
-HWY_INLINE void fold_line(const PlanarLine line, float start, float factor, const Combine& combine) {
+HWY_INLINE void fold_line(const PlanarLine line, float start, float factor,
+                          const Combine& combine) {
   constexpr int kVectors = 4;
   for (int64_t x = 0; x < line.count; x += kVectors * kLanes) {
     Vector totals[kVectors];
@@ -139,7 +140,8 @@ void gather(const float* from, int64_t row_stride, int64_t column_stride, const 
             to + x);
       }
       const float* tail = from + 2 * last - 1;
-      Whole().store(hn::ConcatOdd(kTag, Whole().load(tail + kLanes), Whole().load(tail)), to + last);
+      Whole().store(hn::ConcatOdd(kTag, Whole().load(tail + kLanes), Whole().load(tail)),
+                    to + last);
     } else {
       for (int64_t x = 0; x < block.columns; ++x) {
         to[x] = from[x * column_stride];

@@ -130,7 +130,8 @@ void max_pool(const ByteWindow& given, uint8_t* to, int64_t stride) {
       auto most = hn::Zero(tag);
       for (int64_t tap = 0; tap < window.tap_count; ++tap) {
         if (const uint8_t* from = window.taps[tap]) {
-          most = hn::Max(most, hn::Xor(hn::LoadU(tag, from + pixel * window.step + channel), flips));
+          most =
+              hn::Max(most, hn::Xor(hn::LoadU(tag, from + pixel * window.step + channel), flips));
         }
       }
       hn::StoreU(hn::Xor(most, flips), tag, to + pixel * stride + channel);
@@ -175,7 +176,8 @@ void winograd_input_of(const ByteWindow window, int32_t zero, int16_t* to, int64
         transform(values[0][x], values[1][x], values[2][x], values[3][x]);
         LAMINA_UNROLL
         for (int y = 0; y < 4; ++y) {
-          hn::StoreU(values[y][x], tag, to + (4 * y + x) * position_stride + tile * stride + channel);
+          hn::StoreU(values[y][x], tag,
+                     to + (4 * y + x) * position_stride + tile * stride + channel);
         }
       }
     }

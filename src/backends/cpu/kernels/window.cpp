@@ -161,12 +161,13 @@ void depthwise(const WindowLine& line, const float* weights, const Finish& finis
     return line.width.kernel == kernel && line.width.stride == stride && line.width.dilation == 1;
   };
   const bool is_long = line.width.kernel >= LongRow::kTaps && is(line.width.kernel, 1);
- const auto kernel = is(3, 1)   ? convolve_line<SlidingRow<3, 1>>
+  const auto kernel = is(3, 1)   ? convolve_line<SlidingRow<3, 1>>
                       : is(3, 2) ? convolve_line<SlidingRow<3, 2>>
                       : is(5, 1) ? convolve_line<SlidingRow<5, 1>>
                       : is(5, 2) ? convolve_line<SlidingRow<5, 2>>
                       : is(7, 1) ? convolve_line<SlidingRow<7, 1>>
-                                 : is_long ? convolve_line<LongRow> : convolve_line<AnyRow>;
+                      : is_long  ? convolve_line<LongRow>
+                                 : convolve_line<AnyRow>;
   kernel(line, weights, finish);
 }
 
@@ -237,7 +238,8 @@ void max_pool_with_indices(const WindowLine& given, const WindowIndices& given_i
         for (int64_t tap = taps.begin; line.lines[row] != nullptr && tap < taps.end; ++tap) {
           const int64_t x = line.width.position(line.first + done, tap);
           const Vector value = access.load(line.lines[row] + x * line.input_stride + channel);
-          const auto cell = hn::Set(integers, static_cast<int32_t>(first_cell + x * indices.steps[2]));
+          const auto cell =
+              hn::Set(integers, static_cast<int32_t>(first_cell + x * indices.steps[2]));
           const auto stays = hn::Or(value <= best, hn::IsNaN(best));
           best = hn::IfThenElse(stays, best, value);
           best_cell =
