@@ -17,7 +17,7 @@ MONO = tiny_models.identity([1, None])
 
 
 def wav(samples, bits=16, floating=False, extensible=False, rate=16000, length=None):
-    """A file's bytes, from samples [time] or [time, channels]. `length` is what the header claims."""
+    """A file's bytes, from samples [time] or [time, channels]. The header claims `length`."""
     channels = samples.size // max(len(samples), 1) or 1
     if floating:
         data = samples.astype(f"<f{bits // 8}").tobytes()
