@@ -1,9 +1,11 @@
 #include <algorithm>
 
+#include "base/elements.h"
 #include "base/error.h"
 #include "ops/control.h"
 #include "ops/registry.h"
 #include "ops/sequence.h"
+#include "ops/view.h"
 #include "passes/passes.h"
 
 namespace lamina {
@@ -18,6 +20,18 @@ bool settle_conditions(Node& node, const Graph& graph) {
     return static_cast<bool>(value);
   });
   return live;
+}
+
+/// A Dropout that gives no mask is an Identity once its switch for training is known to be off.
+void settle_dropout(Node& node, const Graph& graph) {
+  if (node.type != "Dropout" || node.writes() != std::vector{node.outputs[0]}) {
+    return;
+  }
+  const Tensor training = graph.constant(node.input(2));
+  if (training.size() == 1 && to_integers(training)[0] == 0) {
+    node.inputs.resize(1);
+    node.op = std::make_shared<const Identity>();
+  }
 }
 
 /// The value that the node passes on unchanged, or `kNoValue`.
@@ -65,6 +79,7 @@ void fold_constants(Graph& graph, std::string_view spared) {
       node.op = nullptr;
       continue;
     }
+    settle_dropout(node, graph);
     if (const Tensor passed = graph.constant(passed_value(node, graph))) {
       // Exporters tie weights this way. Sharing the elements lets them share a packing too.
       facts[node.outputs[0]] = fact_of(passed, graph.name(node.outputs[0]));

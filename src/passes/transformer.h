@@ -5,7 +5,7 @@
 
 namespace lamina {
 
-/// Lets the readers of an Identity, or of a Cast to the type that its input has, read that input.
+/// Leaves an Identity, a Dropout, or a cast to the type that its input has, to the node before it.
 /// Some exporters put one between any two nodes, where it would keep them from fusing.
 void skip_identities(Graph& graph, const PassContext& context);
 

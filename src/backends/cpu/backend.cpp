@@ -15,6 +15,7 @@
 #include "ops/resize.h"
 #include "ops/view.h"
 #include "passes/collect_sizes.h"
+#include "passes/tails.h"
 #include "passes/typed.h"
 
 namespace lamina::cpu {
@@ -117,9 +118,13 @@ class CpuBackend final : public Backend {
     list.push_back({"collect_sizes", collect_sizes});
     std::ranges::copy(everything().before_epilogues, std::back_inserter(list));
     list.push_back(express);
+    list.push_back({"express_choices", express_choices});
     list.push_back({"absorb_pads", absorb_pads});
     list.push_back({"fuse_epilogues", [](Graph& graph, const PassContext& context) {
                       fuse_epilogues(graph, context, kEpilogueLimits);
+                    }});
+    list.push_back({"fuse_across_views", [](Graph& graph, const PassContext& context) {
+                      fuse_across_views(graph, context, kEpilogueLimits);
                     }});
     list.push_back({"name_activations", name_activations});
     std::ranges::copy(everything().after_epilogues, std::back_inserter(list));
