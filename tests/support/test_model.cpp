@@ -10,6 +10,11 @@ namespace {
 
 namespace pb = onnx::messages;
 
+std::string encode_tensor(const Tensor& value) {
+  return pb::unpacked(1, value.shape()) + pb::integer_field(2, static_cast<int>(value.dtype())) +
+         pb::field(9, std::string(static_cast<const char*>(value.data()), value.bytes()));
+}
+
 std::string encode_attribute(const std::string& name, const Attribute& value) {
   if (const auto* integer = std::get_if<int64_t>(&value)) {
     return pb::attribute(name, pb::integer_field(3, *integer) + pb::integer_field(20, 2));
@@ -19,6 +24,9 @@ std::string encode_attribute(const std::string& name, const Attribute& value) {
   }
   if (const auto* text = std::get_if<std::string>(&value)) {
     return pb::attribute(name, pb::field(4, *text) + pb::integer_field(20, 3));
+  }
+  if (const auto* tensor = std::get_if<Tensor>(&value)) {
+    return pb::attribute(name, pb::field(5, encode_tensor(*tensor)) + pb::integer_field(20, 4));
   }
   return pb::attribute(name, pb::unpacked(8, std::get<Shape>(value)) + pb::integer_field(20, 7));
 }
@@ -99,10 +107,7 @@ std::string TestModel::input_in_any_layout(const Shape& shape) {
 
 std::string TestModel::constant(const Tensor& value) {
   std::string name = fresh_name("c");
-  graph_ += pb::field(
-      5, pb::unpacked(1, value.shape()) + pb::integer_field(2, static_cast<int>(value.dtype())) +
-             pb::field(8, name) +
-             pb::field(9, std::string(static_cast<const char*>(value.data()), value.bytes())));
+  graph_ += pb::field(5, encode_tensor(value) + pb::field(8, name));
   return name;
 }
 
