@@ -185,13 +185,6 @@ class PanelPacker {
             static_cast<double>(sample.spill_count());
       }
     }
-    if (getenv("QDOT")) {
-      return static_cast<Dot>(atoi(getenv("QDOT")));  // TEMP
-    }
-    if (getenv("QLOG")) {
-      fprintf(stderr, "%ld %ld: %.2f %.2f\n", matrices_.depth(), matrices_.columns,
-              costs[1] / costs[0] * kPairsCost, costs[2] / costs[0] * kPairsCost);  // TEMP
-    }
     return static_cast<Dot>(std::ranges::min_element(costs) - costs.begin());
   }
 

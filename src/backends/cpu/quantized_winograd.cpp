@@ -196,7 +196,7 @@ bool suits_byte_winograd(const Lowering& lowering, const Node& node, const Geome
   return weight && (zero == kNoValue || graph.constant(zero)) && weight.shape()[1] == input[1] &&
          std::min(weight.shape()[0], input[1]) >= kFewestChannels &&
          4 * 9 * input[1] <= QuantizedProduct::kSafeDepth &&
-         input[0] * byte_tiles(geometry).output_pixels() >= (getenv("QT") ? 1 : kFewestTiles) &&
+         input[0] * byte_tiles(geometry).output_pixels() >= kFewestTiles &&
          !has_vnni(lowering.kernels.isa);
 }
 
