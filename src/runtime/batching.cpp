@@ -4,6 +4,8 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/error.h"
+
 namespace lamina {
 namespace {
 
@@ -11,12 +13,14 @@ std::string_view content_of(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.data()), tensor.bytes()};
 }
 
-/// Where the batch might be. An input that steers a shape or a branch has none.
+/// Where the batch might be. A sequence has none, nor has an input that steers a shape or a branch.
 std::vector<int> open_axes_of(const StreamModel& model, size_t index, const Tensor& tensor) {
+  if (tensor.dtype() == DType::sequence || model.is_setting(index, tensor)) {
+    return {};
+  }
   const std::optional<std::vector<Dimension>>& declared = model.inputs()[index].info.shape;
   std::vector<int> axes;
-  for (int axis = 0; axis < std::ssize(tensor.shape()) && !model.is_setting(index, tensor);
-       ++axis) {
+  for (int axis = 0; axis < std::ssize(tensor.shape()); ++axis) {
     if (tensor.shape()[axis] > 0 && !(declared && (*declared)[axis].size)) {
       axes.push_back(axis);
     }
@@ -139,8 +143,13 @@ std::vector<Tensors> Batcher::run(std::span<const Tensors> inputs) const {
   for (const Group& group : groups) {
     std::vector<Tensors> batch = group.size() > 1 ? run_as_batch(group) : std::vector<Tensors>();
     for (size_t position = 0; position < group.size(); ++position) {
-      outputs[group[position] - inputs.data()] =
-          batch.empty() ? model_.executable().run(*group[position]) : std::move(batch[position]);
+      const size_t stream = group[position] - inputs.data();
+      try {
+        outputs[stream] =
+            batch.empty() ? model_.executable().run(inputs[stream]) : std::move(batch[position]);
+      } catch (const Error&) {
+        rethrow_with_context(fmt::format("stream {}", stream));
+      }
     }
   }
   return outputs;
@@ -164,7 +173,12 @@ std::vector<Tensors> Batcher::run_as_batch(const Group& group) const {
     for (size_t index = 0; index < inputs.size(); ++index) {
       inputs[index] = stack_input(group, index, (*axes)[index]);
     }
-    const Tensors outputs = model_.executable().run(inputs);
+    Tensors outputs;
+    try {
+      outputs = model_.executable().run(inputs);
+    } catch (const InvalidInput&) {
+      return {};  // One by one, the error tells whose frame it is.
+    }
     std::vector<Tensors> parts(count, Tensors(outputs.size()));
     for (size_t position = 0; position < parts.size(); ++position) {
       for (size_t index = 0; index < outputs.size(); ++index) {

@@ -11,7 +11,7 @@ class Batcher {
  public:
   explicit Batcher(const StreamModel& model) : model_(model) {}
 
-  /// The outputs for each set of inputs, as if it had run alone.
+  /// The outputs for each set of inputs, as if it had run alone. An error names its stream.
   std::vector<Tensors> run(std::span<const Tensors> inputs) const;
 
  private:

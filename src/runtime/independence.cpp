@@ -229,8 +229,11 @@ std::unordered_map<std::string_view, IndependenceRule> make_independence_rules()
   add({"MaxPool"}, [](It it) {
     return leads_with_batch(it) && it.node.writes() == std::vector{it.node.outputs[0]};
   });
-  add({"Hardmax", "LogSoftmax", "LpNormalization", "Softmax", "TopK"},
-      [](It it) { return it.only_first_is_stacked() && it.axis != it.named_axis(); });
+  add({"Hardmax", "LogSoftmax", "LpNormalization", "Softmax", "TopK"}, [](It it) {
+    const bool to_last_axis = it.node.attributes.get<int64_t>("to_last_axis", 0) != 0;
+    return it.only_first_is_stacked() &&
+           (to_last_axis ? it.axis < it.named_axis() : it.axis != it.named_axis());
+  });
   add({"LayerNormalization", "RMSNormalization"},
       [](It it) { return it.only_first_is_stacked() && it.axis < it.named_axis(); });
   add({"CumSum"}, [](It it) {

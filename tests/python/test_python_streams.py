@@ -357,13 +357,23 @@ def test_run_streams_keeps_streams_apart_where_the_model_would_not(nodes, batch)
     assert_same_as_alone(lamina.Session(model, state={"next": "total"}), [silence, frames, frames])
 
 
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax", "Hardmax"])
+def test_run_streams_knows_that_an_old_softmax_spans_all_later_axes(operator):
+    model = build(
+        [node(operator, ["x"], ["y"])], [value("x", [2, 3, "batch"])], [value("y")], opset=11
+    )
+    frames = [{"x": noise(2, 3, 1, seed=index)} for index in range(3)]
+    assert_same_as_alone(lamina.Session(model), [frames])
+
+
 def test_run_streams_changes_all_or_none():
     session = lamina.Session(tiny_models.decoder(), state={"present": "past"})
     a, b = session.stream(), session.stream()
     foreign = lamina.Session(tiny_models.decoder(), state={"present": "past"}).stream()
     good = {"tokens": [[1]]}
     for streams, feeds, message in [
-        ([a, b], [good, {"tokens": [[1, 99]]}], "99"),
+        ([a, b], [good, {"tokens": [[1, 99]]}], "stream 1: .* 99"),
+        ([a, b], [good, {"tokens": [[99]]}], "stream 1: .* 99"),
         ([a, b], [good, {}], "stream 1: .* missing"),
         ([a, b], [good], "as many frames"),
         ([a, b], good, "one dict for each"),

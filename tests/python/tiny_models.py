@@ -10,11 +10,11 @@ def value(name, shape=None, dtype="float32"):
     )
 
 
-def build(nodes, inputs, outputs, weights=None, metadata=None):
+def build(nodes, inputs, outputs, weights=None, metadata=None, opset=17):
     initializers = [numpy_helper.from_array(array, name) for name, array in (weights or {}).items()]
     graph = helper.make_graph(nodes, "tiny", inputs, outputs, initializers)
     model = helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8, producer_name="tests"
+        graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8, producer_name="tests"
     )
     helper.set_model_props(model, metadata or {})
     return model.SerializeToString()
