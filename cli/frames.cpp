@@ -46,7 +46,8 @@ struct Track {
   std::optional<size_t> axis;
 };
 
-/// The axis that is too long for the model, else the last that it leaves open.
+/// The axis that is too long for the model, else the last that it leaves open. One of size 1 is
+/// more likely a batch, as in a recurrent model's [time, batch, features].
 std::optional<size_t> time_axis_of(const ValueInfo& input, const Shape& shape, int64_t length) {
   const std::vector<Dimension> axes = input.shape.value_or(std::vector<Dimension>(shape.size()));
   if (axes.size() != shape.size() || std::ranges::count(shape, 1) == std::ssize(shape)) {
@@ -60,13 +61,19 @@ std::optional<size_t> time_axis_of(const ValueInfo& input, const Shape& shape, i
       return axis;
     }
   }
+  std::optional<size_t> single;
   for (size_t axis = axes.size(); axis-- > 0;) {
-    if (!axes[axis].size && (shape[axis] > 1 || axis > 0) &&
-        !axes[axis].name.starts_with("batch")) {
+    if (axes[axis].size || axes[axis].name.starts_with("batch")) {
+      continue;
+    }
+    if (shape[axis] != 1) {
       return axis;
     }
+    if (!single && axis > 0) {
+      single = axis;
+    }
   }
-  return std::nullopt;
+  return single;
 }
 
 std::vector<Track> tracks_of(const Stream& stream, const Named<Tensor>& inputs, int64_t length,

@@ -209,6 +209,9 @@ Tensor decode_array(std::string_view bytes) {
   if (bytes.starts_with("PK\3\4")) {
     refuse("it is a zip archive, such as .npz or .pt; save the one array with numpy.save");
   }
+  if (is_compressed_sound(bytes)) {
+    refuse("it is compressed sound, such as MP3, FLAC or Ogg; convert it to WAV");
+  }
   if (is_npy(bytes)) {
     return decode_npy(bytes);
   }

@@ -23,6 +23,9 @@ constexpr float kFullScale16 = 32768;
 
 bool is_wav(std::string_view bytes);
 
+/// FLAC, Ogg or MP3, which are not read.
+bool is_compressed_sound(std::string_view bytes);
+
 /// Of a file that is cut off it gives what is there, with a warning that names `path`.
 Sound decode_wav(std::string bytes, std::string_view path);
 

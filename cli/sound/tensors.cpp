@@ -5,6 +5,7 @@
 
 #include "elements.h"
 #include "messages.h"
+#include "text.h"
 
 namespace lamina::cli {
 namespace {
@@ -17,9 +18,10 @@ bool has_channels_last(const std::vector<Dimension>& axes, int channels) {
   if (axes.size() < 2 || (axes.size() == 2 && axes[0].name.starts_with("batch"))) {
     return false;
   }
-  const std::optional<std::int64_t> last = axes.back().size;
-  return last && (*last <= 2 || last == channels) &&
-         axes[axes.size() - 2].size.value_or(kMostChannels + 1) > kMostChannels;
+  const auto& [size, name] = axes.back();
+  const bool holds_channels =
+      size ? *size <= 2 || size == channels : lower_case(name).find("channel") != std::string::npos;
+  return holds_channels && axes[axes.size() - 2].size.value_or(kMostChannels + 1) > kMostChannels;
 }
 
 }  // namespace

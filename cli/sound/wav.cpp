@@ -76,30 +76,43 @@ class SoundFile {
 /// A chunk is four letters, a length of four bytes, and content padded to an even length.
 constexpr std::size_t kChunkHeader = 8;
 
-std::size_t chunk_length(std::string_view bytes, std::size_t chunk) {
-  std::size_t length = 0;
-  for (int byte = 0; byte < 4; ++byte) {
-    length = length << 8 |
-             static_cast<unsigned char>(bytes[chunk + (bytes[3] == 'X' ? 4 + byte : 7 - byte)]);
+std::uint64_t number_at(std::string_view bytes, std::size_t place, int size) {
+  const bool is_big_endian = bytes.starts_with("RIFX");
+  std::uint64_t number = 0;
+  for (int byte = 0; byte < size; ++byte) {
+    number = number << 8 |
+             static_cast<unsigned char>(bytes[place + (is_big_endian ? byte : size - 1 - byte)]);
   }
-  return length;
+  return number;
+}
+
+std::size_t chunk_length(std::string_view bytes, std::size_t chunk) {
+  return number_at(bytes, chunk + 4, 4);
 }
 
 /// A program that writes to a pipe cannot go back to fill in the length, so it leaves zero or a
 /// number near the largest. Makes such a file's samples go on to its end. False if it is cut off.
 bool mend_length(std::string& bytes) {
   constexpr std::size_t kLeastPlaceholder = 0x7F000000;
+  // RF64 has the file's length and then that of the samples in a chunk of its own, in 64 bits.
+  std::uint64_t wide_length = 0;
   for (std::size_t chunk = 12; chunk + kChunkHeader <= bytes.size();) {
     const std::size_t length = chunk_length(bytes, chunk);
     const std::size_t rest = bytes.size() - chunk - kChunkHeader;
-    if (bytes.compare(chunk, 4, "data") == 0) {
+    if (bytes.compare(chunk, 4, "ds64") == 0 && rest >= 16) {
+      wide_length = number_at(bytes, chunk + kChunkHeader + 8, 8);
+    } else if (bytes.compare(chunk, 4, "data") == 0) {
       const bool is_finished = chunk_length(bytes, 0) + kChunkHeader == bytes.size();
       if (length == 0 && !is_finished) {
         bytes.replace(chunk + 4, 4, 4, '\xFF');
       }
-      return length <= rest || length >= kLeastPlaceholder;
+      return wide_length <= rest && (length <= rest || length >= kLeastPlaceholder);
     }
     chunk += kChunkHeader + length + length % 2;
+  }
+  // libsndfile gets past some wrong lengths, but not past a file that ends before its samples.
+  if (bytes.find("data") == std::string::npos) {
+    refuse("it is a WAV file that is cut off before its samples");
   }
   return true;
 }
@@ -109,6 +122,12 @@ bool mend_length(std::string& bytes) {
 bool is_wav(std::string_view bytes) {
   return (bytes.starts_with("RIFF") || bytes.starts_with("RIFX") || bytes.starts_with("RF64")) &&
          bytes.size() >= 12 && bytes.substr(8, 4) == "WAVE";
+}
+
+bool is_compressed_sound(std::string_view bytes) {
+  // The last is the start of an MP3 frame.
+  return bytes.starts_with("fLaC") || bytes.starts_with("OggS") || bytes.starts_with("ID3") ||
+         bytes.starts_with("\xFF\xFB");
 }
 
 Sound decode_wav(std::string bytes, std::string_view path) {

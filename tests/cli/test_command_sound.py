@@ -154,3 +154,32 @@ def test_what_is_no_sound_leaves_the_old_file(command):
         "run", tiny_models.identity(), "-i", "x.npy", "-o", old, "--rate", 8000
     )
     assert Path(old).read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("kept", [12, 20, 40, 62])
+def test_a_file_that_ends_in_its_header_is_called_cut_off(command, kept):
+    content = wav(STEREO, bits=24, extensible=True)[:kept]
+    assert "cut off" in command.error("run", MONO, "-i", saved(content))
+
+
+@pytest.mark.parametrize("lost", [0, 100])
+def test_rf64_is_read_and_a_cut_is_noticed(command, lost):
+    plain, unknown = wav(RAMP, length=2**32 - 1), b"\xff" * 4
+    sizes = struct.pack("<IQQQI", 28, len(plain) + 28, 2 * len(RAMP), len(RAMP), 0)
+    content = (
+        b"RF64" + unknown + b"WAVEds64" + sizes + plain[12:].replace(b"junk\3\0\0\0abc\0", b"")
+    )
+    done = command("run", MONO, "-i", saved(content[: len(content) - 2 * lost]), "-o", "y.npy")
+    assert ("cut off" in done.stderr) == (lost > 0)
+    assert_array_equal(np.load("y.npy")[0], RAMP[: len(RAMP) - lost])
+
+
+@pytest.mark.parametrize("start", [b"fLaC", b"OggS", b"ID3\4", b"\xff\xfb\x90"])
+def test_compressed_sound_is_named(command, start):
+    assert "convert it to WAV" in command.error("run", MONO, "-i", saved(start + bytes(64)))
+
+
+@pytest.mark.parametrize("samples", [RAMP[:, None], STEREO])
+def test_an_open_last_axis_may_be_named_for_channels(command, samples):
+    seen = command.seen(saved(wav(samples)), shape=["batch", "time", "num_channels"])
+    assert_array_equal(seen, samples[None])

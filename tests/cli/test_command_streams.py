@@ -44,6 +44,14 @@ def test_samples_that_came_of_padding_are_dropped(command, declared):
     assert_array_equal(command.seen("x.npy", "--frame", 4, shape=declared), x)
 
 
+@pytest.mark.parametrize("declared", [[None, None, 3], ["T", "N", 3]])
+def test_an_open_batch_after_time_is_not_cut(command, declared):
+    model = build([node("ReduceMax", ["x"], ["y"], axes=[0])], [value("x", declared)], [value("y")])
+    x = noise(8, 1, 3)
+    command("run", model, "-i", "x.npy", "--frame", 4, "-o", "y.npy")
+    assert_array_equal(np.load("y.npy"), x.reshape(2, 4, 3).max(1).reshape(1, 1, 2, 3))
+
+
 def test_each_output_is_joined_along_its_own_time(command):
     model = build(
         [
