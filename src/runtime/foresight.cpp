@@ -21,17 +21,12 @@ class Foresight {
  public:
   /// Without a number to make up, all that follows from data stays unknown.
   Foresight(const Graph& graph, std::span<const Fact> inputs, std::optional<int64_t> number)
-      : facts(initial_facts(graph, inputs)), number_(number) {
+      : facts(initial_facts(graph, inputs)) {
     for (const Node& node : graph.nodes) {
-      if (!number) {
+      if (number) {
+        visit_making_up(node, *number);
+      } else {
         visit(node);
-        continue;
-      }
-      try {
-        visit(node);
-      } catch (const Error&) {
-        // The node does not take that number, so its outputs are unknown.
-        std::ranges::for_each(node.writes(), [&](ValueId id) { facts[id] = {}; });
       }
     }
   }
@@ -39,6 +34,20 @@ class Foresight {
   Facts facts;
 
  private:
+  /// If the node refuses the number, as TopK does one beyond its axis, smaller ones are tried.
+  void visit_making_up(const Node& node, int64_t largest) {
+    for (number_ = largest; *number_ > 0; *number_ /= 2) {
+      made_up_.clear();
+      try {
+        visit(node);
+        return;
+      } catch (const Error&) {
+        std::ranges::for_each(made_up_, [&](ValueId id) { facts[id].value = {}; });
+        std::ranges::for_each(node.writes(), [&](ValueId id) { facts[id] = {}; });
+      }
+    }
+  }
+
   bool is_typed(ValueId id) const { return id == kNoValue || !is_container(facts[id].dtype); }
 
   bool know_elements(ValueId id) {
@@ -49,6 +58,7 @@ class Foresight {
     if (!number_ || !is_typed(id) || fact.size() > 2 * kMaxRank) {
       return false;
     }
+    made_up_.push_back(id);
     fact.value = Tensor(fact.dtype, fact.shape);
     store(Shape(fact.size(), fact.dtype == DType::boolean ? *number_ % 2 : *number_), fact.value);
     return true;
@@ -95,6 +105,8 @@ class Foresight {
   }
 
   std::optional<int64_t> number_;
+  /// For the node being visited.
+  std::vector<ValueId> made_up_;
 };
 
 /// Keeps of the declaration the sizes that all the attempts agree on.
