@@ -196,9 +196,9 @@ class BoundSession {
     return to_text(call([&] { return session_.explain(views.get()); }));
   }
 
-  nb::str profile(const nb::list& feeds, int warmup, int runs) const {
+  nb::str profile(const nb::list& feeds, int warmup, int runs, bool trace) const {
     const Views views(feeds);
-    return to_text(call([&] { return session_.profile(views.get(), {warmup, runs}); }));
+    return to_text(call([&] { return session_.profile(views.get(), {warmup, runs, trace}); }));
   }
 
  private:
@@ -297,7 +297,7 @@ void define(nb::module_& module) {
       .def("stream", &BoundSession::stream, nb::rv_policy::take_ownership)
       .def("run_streams", &BoundSession::run_streams)
       .def("explain", &BoundSession::explain)
-      .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a);
+      .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a, "trace"_a);
 }
 
 }  // namespace

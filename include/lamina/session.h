@@ -69,6 +69,8 @@ struct Options {
 struct ProfileOptions {
   int warmup = 3;
   int runs = 20;
+  /// Adds the key "trace": a few runs, step by step, in the trace-event format that Perfetto opens.
+  bool trace = false;
 };
 
 using Feeds = Named<TensorView>;
@@ -180,13 +182,13 @@ class Session {
   /// JSON: the file's producer, opsets, inputs, outputs, metadata, operators and weights.
   std::string info() const;
 
-  /// JSON: the steps that a run on these inputs takes.
+  /// JSON: the steps that a run on these inputs takes, and why a node is not fused or not run.
   std::string explain(const Feeds& feeds) const;
 
   /// JSON: each step of a real run, against the file's own nodes in plain loops.
   std::string verify(const Feeds& feeds, const VerifyOptions& options = {}) const;
 
-  /// JSON: the time of whole runs, and of each step.
+  /// JSON: all of `explain`, the time of whole runs, and each step's against the machine's limits.
   std::string profile(const Feeds& feeds, const ProfileOptions& options = {}) const;
 
  private:

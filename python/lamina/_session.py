@@ -149,15 +149,21 @@ class Session:
         return self._native.run_streams(natives, frames)
 
     def explain(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        """The steps that a run on these inputs takes."""
+        """The steps that a run on these inputs takes, and why a node is not fused or not run."""
         return dict(json.loads(self._native.explain(tag_feeds(feeds, self._dtypes))))
 
     def profile(
-        self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20
+        self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20, trace: bool = False
     ) -> dict[str, Any]:
-        """The time of whole runs on these inputs, and of each step."""
+        """All of `explain`, the time of whole runs, and each step's against the machine's limits.
+
+        With `trace`, the key "trace" holds a few runs step by step; saved as JSON, they open in
+        Perfetto.
+        """
         warmup, runs = to_integer("warmup", warmup), to_integer("runs", runs)
-        return dict(json.loads(self._native.profile(tag_feeds(feeds, self._dtypes), warmup, runs)))
+        tagged = tag_feeds(feeds, self._dtypes)
+        report = self._native.profile(tagged, warmup, runs, to_switch("trace", trace))
+        return dict(json.loads(report))
 
 
 class Runner:

@@ -89,8 +89,9 @@ std::string Session::info() const {
 }
 
 std::string Session::explain(const Feeds& feeds) const {
-  return reporting_exhaustion(
-      [&] { return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds)); });
+  return reporting_exhaustion([&] {
+    return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds), impl_->machine);
+  });
 }
 
 std::string Session::profile(const Feeds& feeds, const ProfileOptions& options) const {

@@ -1,172 +1,125 @@
 #include "inspect/reports.h"
 
-#include <nlohmann/json.hpp>
-#include <set>
+#include <algorithm>
+#include <cmath>
 
+#include "backends/cpu/ceilings.h"
+#include "inspect/not_fused.h"
+#include "inspect/not_run.h"
+#include "inspect/roofline.h"
+#include "inspect/steps.h"
 #include "inspect/timing.h"
+#include "inspect/trace.h"
+#include "ops/quantized_product.h"
+#include "ops/registry.h"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
-using Plans = std::vector<std::shared_ptr<const Plan>>;
-
-constexpr int kSchema = 1;
-
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+Json explanation(const Model& model, const Target& target, const Plans& plans,
+                 std::span<const Tensor> inputs, const Machine& machine) {
+  Json given = Json::array();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    given.push_back({{"name", model.graph.name(model.graph.inputs[index])},
+                     {"dtype", name_of(inputs[index].dtype())},
+                     {"shape", inputs[index].shape()}});
+  }
+  return {{"schema", kReportSchema},
+          {"backend", target.backends[0]->name()},
+          {"isa", machine.isa},
+          {"threads", target.threads},
+          {"inputs", given},
+          {"arena_bytes", working_bytes(plans)},
+          {"steps", describe_steps(model, plans)},
+          {"not_fused", describe_not_fused(model, target, plans)},
+          {"not_run", describe_not_run(model, plans)}};
 }
 
-Json describe(std::span<const ValueInfo> values) {
-  Json list = Json::array();
-  for (const ValueInfo& value : values) {
-    Json shape;
-    if (value.shape) {
-      shape = Json::array();
-      for (const Dimension& axis : *value.shape) {
-        shape.push_back(axis.size           ? Json(*axis.size)
-                        : axis.name.empty() ? Json()
-                                            : Json(axis.name));
-      }
-    }
-    list.push_back({{"name", value.name}, {"dtype", name_of(value.dtype)}, {"shape", shape}});
-    if (value.sequence || value.optional) {
-      list.back().update({{"sequence", value.sequence}, {"optional", value.optional}});
-    }
-  }
-  return list;
+Ceilings ceilings_for(const Target& target) {
+  const std::optional<Ceilings> own = target.backends[0]->ceilings(target.threads);
+  return own ? *own : cpu::measured_ceilings(cpu::choose_isa(), target.threads);
 }
 
-Json describe(const Graph& graph, std::span<const Binding> bindings) {
-  Json list = Json::array();
-  for (const Binding& binding : bindings) {
-    list.push_back({{"name", graph.name(binding.value)},
-                    {"dtype", name_of(binding.type.dtype)},
-                    {"shape", binding.type.shape},
-                    {"strides", binding.placement.strides}});
+Json describe_ceilings(const Machine& machine, int threads, const Ceilings& ceilings) {
+  Json bandwidths = Json::array();
+  for (const auto& [bytes, gbps] : ceilings.bandwidths) {
+    bandwidths.push_back({{"bytes", bytes}, {"gbps", gbps}});
   }
-  return list;
+  return {{"processor", machine.processor},
+          {"isa", machine.isa},
+          {"threads", threads},
+          {"peak_gflops", ceilings.gflops},
+          {"peak_int8_gops", ceilings.int8_gops},
+          {"peak_gbps", ceilings.bandwidths.back().gbps},
+          {"bandwidths", bandwidths}};
 }
 
-/// What the step reads and writes, counting each tensor and packed weight once.
-int64_t bytes_moved(const Plan& plan, const Step& step) {
-  int64_t bytes = 0;
-  for (const auto* bindings : {&step.inputs, &step.outputs}) {
-    for (const Binding& binding : *bindings) {
-      bytes += element_count(binding.type.shape) * size_of(binding.type.dtype);
-    }
-  }
-  for (const int buffer : step.workspaces) {
-    bytes += plan.buffers[buffer].bytes;
-  }
-  return step.run ? bytes : 0;
+bool multiplies_bytes(const Plan& plan, const Uses& uses, const Step& step) {
+  const int writer = step.outputs.empty() ? Uses::kNone : uses.writer(step.outputs[0].value);
+  return writer != Uses::kNone &&
+         operator_as<QuantizedProduct>(plan.graph->nodes[writer]) != nullptr;
 }
 
-Json describe_steps(const Model& model, const Plans& plans) {
-  Json steps = Json::array();
-  for (const auto& plan : plans) {
-    for (const std::shared_ptr<const Step>& shared : plan->steps) {
-      const Step& step = *shared;
-      Json ops = Json::array();
-      Json nodes = Json::array();
-      for (const int origin : step.origins) {
-        ops.push_back(model.file_nodes[origin].type);
-        nodes.push_back(model.file_nodes[origin].name);
-      }
-      steps.push_back({{"kernel", step.kernel},
-                       {"backend", step.backend},
-                       {"ops", ops},
-                       {"nodes", nodes},
-                       {"inputs", describe(*plan->graph, step.inputs)},
-                       {"outputs", describe(*plan->graph, step.outputs)},
-                       {"flops", static_cast<int64_t>(std::min(step.flops, 0x1p62))},
-                       {"bytes", bytes_moved(*plan, step)}});
-    }
-  }
-  return steps;
-}
-
-int64_t working_bytes(const Plans& plans) {
-  int64_t bytes = 0;
-  for (const auto& plan : plans) {
-    bytes = std::max(bytes, plan->working_bytes());
-  }
-  return bytes;
-}
-
-/// The memory that a run touches: the arena, inputs, outputs and weights as the kernels read them.
-int64_t peak_bytes(const Plans& plans) {
-  int64_t bytes = working_bytes(plans);
-  std::set<const void*> counted;
-  for (const auto& plan : plans) {
-    for (const Buffer& buffer : plan->buffers) {
-      const bool repeated = buffer.elements && !counted.insert(buffer.elements.get()).second;
-      if (buffer.role != Buffer::Role::arena && !repeated) {
-        bytes += buffer.bytes;
-      }
-    }
-  }
-  return bytes;
+/// The keys that a profile adds to a step. `demand` says what is the same in all its calls.
+Json describe_timing(const StepTiming& timing, Demand demand, const Ceilings& ceilings) {
+  const auto calls = static_cast<double>(timing.calls);
+  const double calls_a_run = calls / static_cast<double>(timing.samples.size());
+  const double ms = percentile(timing.samples, 50);
+  // A step may be quicker than the clock's tick.
+  const double calls_a_ms = ms > 0 ? calls_a_run / ms : 0;
+  demand.operations = timing.operations / calls;
+  demand.tensor_bytes = static_cast<double>(timing.traffic.tensors) / calls;
+  demand.weight_bytes = static_cast<double>(timing.traffic.weights) / calls;
+  const Floor floor = floor_of(demand, ceilings);
+  return {{"ms", ms},
+          {"calls", std::llround(calls_a_run)},
+          {"gflops", timing.flops / calls * calls_a_ms / 1e6},
+          {"executed_gflops", demand.operations * calls_a_ms / 1e6},
+          {"gbps", (demand.tensor_bytes + demand.weight_bytes) * calls_a_ms / 1e6},
+          {"bound", floor.compute_ms > floor.memory_ms ? "compute" : "memory"},
+          {"ceiling_share", std::max(floor.compute_ms, floor.memory_ms) * calls_a_ms}};
 }
 
 }  // namespace
 
-WeightCount::WeightCount(const Graph& graph) {
-  for (const Value& value : graph.values) {
-    parameters += value.constant.size();
-    bytes += value.constant.bytes();
-  }
-}
-
-std::string describe_model(const Model& model, const WeightCount& weights,
-                           std::span<const ValueInfo> inputs, std::span<const ValueInfo> outputs) {
-  std::map<std::string, int64_t> operators;
-  for (const FileNode& node : model.file_nodes) {
-    ++operators[node.type];
-  }
-  return dump({{"schema", kSchema},
-               {"producer", model.producer},
-               {"ir_version", model.ir_version},
-               {"opsets", model.opsets},
-               {"inputs", describe(inputs)},
-               {"outputs", describe(outputs)},
-               {"metadata", model.metadata},
-               {"nodes", model.file_nodes.size()},
-               {"operators", operators},
-               {"parameters", weights.parameters},
-               {"weight_bytes", weights.bytes}});
-}
-
 std::string explain(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs) {
-  const Plans plans = executable.plans(inputs);
-  return dump({{"schema", kSchema},
-               {"backend", executable.target().backends[0]->name()},
-               {"arena_bytes", working_bytes(plans)},
-               {"steps", describe_steps(model, plans)}});
+                    std::span<const Tensor> inputs, const Machine& machine) {
+  return dump(explanation(model, executable.target(), executable.plans(inputs), inputs, machine));
 }
 
 std::string profile(const Model& model, const Executable& executable,
                     std::span<const Tensor> inputs, const ProfileOptions& options,
                     const Machine& machine) {
-  const Timings timings = time_runs(executable, inputs, options.warmup, options.runs);
-  const Plans& plans = timings.plans;
-  Json steps = describe_steps(model, plans);
-  for (size_t index = 0; index < steps.size(); ++index) {
-    steps[index]["ms"] = percentile(timings.steps.at(index), 50);
+  const Target& target = executable.target();
+  const Timings timings = time_runs(model, executable, inputs, options);
+  // Afterwards, since it empties the caches.
+  const Ceilings ceilings = ceilings_for(target);
+
+  Json report = explanation(model, target, timings.plans, inputs, machine);
+  size_t number = 0;
+  for (const auto& plan : timings.plans) {
+    const Uses uses(*plan->graph);
+    const auto plan_bytes = static_cast<double>(peak_bytes({plan}));
+    for (const auto& step : plan->steps) {
+      const Demand demand{.in_bytes = multiplies_bytes(*plan, uses, *step),
+                          .plan_bytes = plan_bytes};
+      report["steps"][number].update(describe_timing(timings.steps[number], demand, ceilings));
+      ++number;
+    }
   }
-  return dump({{"schema", kSchema},
-               {"backend", executable.target().backends[0]->name()},
-               {"p50_ms", percentile(timings.runs, 50)},
-               {"p99_ms", percentile(timings.runs, 99)},
-               {"min_ms", percentile(timings.runs, 0)},
-               {"runs", options.runs},
-               {"peak_bytes", peak_bytes(plans)},
-               {"machine",
-                {{"processor", machine.processor},
-                 {"isa", machine.isa},
-                 {"threads", executable.target().threads}}},
-               {"steps", steps}});
+  report.update({{"runs", options.runs},
+                 {"min_ms", percentile(timings.runs, 0)},
+                 {"p50_ms", percentile(timings.runs, 50)},
+                 {"p90_ms", percentile(timings.runs, 90)},
+                 {"p99_ms", percentile(timings.runs, 99)},
+                 {"max_ms", percentile(timings.runs, 100)},
+                 {"peak_bytes", peak_bytes(timings.plans)},
+                 {"machine", describe_ceilings(machine, target.threads, ceilings)}});
+  if (options.trace) {
+    Json trace = describe_trace(timings, report["steps"]);
+    report["trace"] = std::move(trace);
+  }
+  return dump(report);
 }
 
 }  // namespace lamina

@@ -28,9 +28,8 @@ std::string describe_model(const Model& model, const WeightCount& weights,
                            std::span<const ValueInfo> inputs, std::span<const ValueInfo> outputs);
 
 std::string explain(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs);
+                    std::span<const Tensor> inputs, const Machine& machine);
 
-/// Whole runs are timed with nothing watching them; steps are timed in runs of their own.
 std::string profile(const Model& model, const Executable& executable,
                     std::span<const Tensor> inputs, const ProfileOptions& options,
                     const Machine& machine);

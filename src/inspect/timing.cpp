@@ -1,6 +1,8 @@
 #include "inspect/timing.h"
 
 #include <algorithm>
+#include <chrono>
+#include <utility>
 
 #include "base/error.h"
 
@@ -11,24 +13,31 @@ using Clock = std::chrono::steady_clock;
 
 /// Enough for a steady median, without doubling the length of a long benchmark.
 constexpr int kMostStepRuns = 25;
+constexpr std::size_t kMostTracedRuns = 5;
+/// A long loop's trace ends here, at some 50 MB.
+constexpr std::size_t kMostTracedSteps = 100'000;
 
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+double milliseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::milli>(time).count();
 }
 
-/// A step inside a loop gets the sum of its trips.
 class StepTimer final : public StepObserver {
  public:
-  explicit StepTimer(Timings& timings) : timings_(timings) {}
+  StepTimer(const Model& model, Timings& timings, bool trace)
+      : model_(model), timings_(timings), trace_(trace) {}
 
-  void start_run() {
-    ++runs_;
-    for (std::vector<double>& samples : timings_.steps) {
-      samples.push_back(0);
+  void watch(const Executable& executable, std::span<const Tensor> inputs) {
+    ++run_;
+    const bool traces_run = is_tracing();
+    const Clock::time_point start = Clock::now();
+    executable.run(inputs, {.observer = this});
+    if (traces_run) {
+      timings_.traced_runs.push_back(span(run_, start, Clock::now()));
     }
   }
 
   void enter(const std::shared_ptr<const Plan>& plan) override {
+    plan_ = plan;
     next_ = 0;
     for (const std::shared_ptr<const Plan>& known : timings_.plans) {
       if (are_alike(*known, *plan)) {
@@ -37,42 +46,73 @@ class StepTimer final : public StepObserver {
       next_ += known->steps.size();
     }
     timings_.plans.push_back(plan);
-    timings_.steps.resize(next_ + plan->steps.size(), std::vector<double>(runs_));
+    timings_.steps.resize(next_ + plan->steps.size());
+    latest_runs_.resize(timings_.steps.size());
   }
 
   void before(const Step& /*step*/) override { start_ = Clock::now(); }
 
-  void after(const Step& /*step*/) override {
-    timings_.steps[next_++].back() += milliseconds_since(start_);
+  void after(const Step& step) override {
+    const Clock::time_point end = Clock::now();
+    if (is_tracing()) {
+      timings_.traced_steps.push_back(span(next_, start_, end));
+    }
+    StepTiming& timing = timings_.steps[next_];
+    if (std::exchange(latest_runs_[next_++], run_) != run_) {
+      timing.samples.push_back(0);
+    }
+    timing.samples.back() += milliseconds(end - start_);
+    // The trips of a loop may differ in size.
+    const Traffic traffic = traffic_of(model_, *plan_, step);
+    ++timing.calls;
+    timing.flops += step.flops;
+    timing.operations += step.flops / step.saving;
+    timing.traffic.tensors += traffic.tensors;
+    timing.traffic.weights += traffic.weights;
   }
 
  private:
+  bool is_tracing() const {
+    return trace_ && run_ <= kMostTracedRuns && timings_.traced_steps.size() < kMostTracedSteps;
+  }
+
+  TimedSpan span(size_t number, Clock::time_point start, Clock::time_point end) const {
+    using std::chrono::nanoseconds;
+    return {number, (start - origin_) / nanoseconds(1), (end - origin_) / nanoseconds(1)};
+  }
+
+  const Model& model_;
   Timings& timings_;
-  size_t runs_ = 0;
+  const bool trace_;
+  const Clock::time_point origin_ = Clock::now();
+  /// Counted from 1.
+  size_t run_ = 0;
+  /// For each step, the last run that came to it.
+  std::vector<size_t> latest_runs_;
+  std::shared_ptr<const Plan> plan_;
   size_t next_ = 0;
   Clock::time_point start_;
 };
 
 }  // namespace
 
-Timings time_runs(const Executable& executable, std::span<const Tensor> inputs, int warmup,
-                  int runs) {
-  if (runs < 1 || warmup < 0) {
-    fail<InvalidInput>("runs must be at least 1 and warmup at least 0, not {} and {}", runs,
-                       warmup);
+Timings time_runs(const Model& model, const Executable& executable, std::span<const Tensor> inputs,
+                  const ProfileOptions& options) {
+  if (options.runs < 1 || options.warmup < 0) {
+    fail<InvalidInput>("runs must be at least 1 and warmup at least 0, not {} and {}", options.runs,
+                       options.warmup);
   }
   Timings timings;
-  for (int run = -warmup; run < runs; ++run) {
+  for (int run = -options.warmup; run < options.runs; ++run) {
     const Clock::time_point start = Clock::now();
     executable.run(inputs);
     if (run >= 0) {
-      timings.runs.push_back(milliseconds_since(start));
+      timings.runs.push_back(milliseconds(Clock::now() - start));
     }
   }
-  StepTimer timer(timings);
-  for (int run = 0; run < std::min(runs, kMostStepRuns); ++run) {
-    timer.start_run();
-    executable.run(inputs, {.observer = &timer});
+  StepTimer timer(model, timings, options.trace);
+  for (int run = 0; run < std::min(options.runs, kMostStepRuns); ++run) {
+    timer.watch(executable, inputs);
   }
   return timings;
 }

@@ -4,21 +4,47 @@
 #include <span>
 #include <vector>
 
+#include "inspect/steps.h"
+#include "lamina/session.h"
 #include "runtime/executable.h"
 
 namespace lamina {
 
-/// Samples in milliseconds.
-struct Timings {
-  std::vector<double> runs;
-  std::vector<std::shared_ptr<const Plan>> plans;
-  /// For the steps of all those plans, in order.
-  std::vector<std::vector<double>> steps;
+/// A step inside a loop gets the sum of its trips.
+struct StepTiming {
+  /// Milliseconds, for each watched run that came to it.
+  std::vector<double> samples;
+  // The rest are sums over those runs.
+  int64_t calls = 0;
+  double flops = 0;
+  /// What the kernel really does of them.
+  double operations = 0;
+  Traffic traffic;
 };
 
+/// A step or a run as it happened, in nanoseconds since the first watched run began.
+struct TimedSpan {
+  /// The number of the step, or of the run.
+  std::size_t number = 0;
+  int64_t start = 0;
+  int64_t end = 0;
+};
+
+struct Timings {
+  /// Milliseconds, for each run that nothing watched.
+  std::vector<double> runs;
+  Plans plans;
+  /// For the steps of all those plans, in order.
+  std::vector<StepTiming> steps;
+  /// The first few watched runs, if a trace was asked for.
+  std::vector<TimedSpan> traced_runs;
+  std::vector<TimedSpan> traced_steps;
+};
+
+/// Whole runs are timed with nothing watching them; steps are timed in runs of their own.
 /// Throws `InvalidInput` unless there is at least one run.
-Timings time_runs(const Executable& executable, std::span<const Tensor> inputs, int warmup,
-                  int runs);
+Timings time_runs(const Model& model, const Executable& executable, std::span<const Tensor> inputs,
+                  const ProfileOptions& options);
 
 /// The smallest sample that at least `percent` of them do not exceed.
 double percentile(std::vector<double> samples, int percent);

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "ops/facts.h"
 #include "passes/passes.h"
+#include "runtime/ceilings.h"
 #include "runtime/plan.h"
 
 namespace lamina {
@@ -35,6 +37,14 @@ class Backend {
 
   /// A kernel that moves a tensor from one layout to another.
   virtual Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const = 0;
+
+  // The rest is for reports.
+
+  /// Whether its kernel for this node can apply an epilogue.
+  virtual bool takes_epilogue(const Node& /*node*/) const { return false; }
+
+  /// Measures its device. Nothing stands for the processor at its best.
+  virtual std::optional<Ceilings> ceilings(int /*threads*/) const { return std::nullopt; }
 };
 
 /// Plain kernels for every operator, one step a node.

@@ -80,7 +80,10 @@ struct Step {
   std::vector<int> workspaces;
   /// For each thread.
   int64_t scratch_bytes = 0;
+  /// By the operators' plain definitions.
   double flops = 0;
+  /// How many times fewer the kernel really does, by a method such as Winograd's.
+  double saving = 1;
   /// Empty for a view, which has nothing to do.
   Kernel run;
 

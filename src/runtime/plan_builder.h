@@ -124,6 +124,9 @@ class StepBuilder {
   /// Asks for this much scratch for each thread.
   void need_scratch(int64_t bytes) { step_.scratch_bytes = bytes; }
 
+  /// Says that the kernel does this many times fewer operations than the plain definition.
+  void save_work(double factor) { step_.saving = factor; }
+
   void finish(std::string kernel, Kernel run);
 
  private:

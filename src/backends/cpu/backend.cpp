@@ -4,6 +4,7 @@
 #include <atomic>
 #include <typeinfo>
 
+#include "backends/cpu/ceilings.h"
 #include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/family.h"
@@ -150,6 +151,12 @@ class CpuBackend final : public Backend {
 
   Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const override {
     return Copy(processor_.kernels, type, from, to);
+  }
+
+  bool takes_epilogue(const Node& node) const override { return kEpilogueLimits.is_producer(node); }
+
+  std::optional<Ceilings> ceilings(int threads) const override {
+    return measured_ceilings(processor_.kernels.isa, threads);
   }
 
  private:

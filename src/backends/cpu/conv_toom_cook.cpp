@@ -338,6 +338,8 @@ void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_
     step.computes(*problem.activation);
   }
   Kernel kernel = flushing(ToomCookConv(lowering, step, problem, scheme));
+  step.save_work(static_cast<double>(problem.geometry.axes[scheme.axis].kernel * scheme.size) /
+                 static_cast<double>(scheme.phases * scheme.strands * scheme.points));
   step.finish(scheme.points == kFewPoints ? "conv_winograd_8" : "conv_winograd_12",
               std::move(kernel));
 }

@@ -167,6 +167,8 @@ void lower_winograd_conv(Lowering& lowering, const ConvProblem& problem, int64_t
   constexpr std::array kNames = {"conv_winograd_2x2", "conv_winograd_4x4", "conv_winograd_6x6"};
   StepBuilder step = lowering.start(problem.node);
   Kernel kernel = flushing(WinogradConv(lowering, step, problem, static_cast<int>(tile)));
+  step.save_work(static_cast<double>(9 * tile * tile) /
+                 static_cast<double>((tile + 2) * (tile + 2)));
   step.finish(kNames[tile / 2 - 1], std::move(kernel));
 }
 

@@ -202,6 +202,7 @@ bool suits_byte_winograd(const Lowering& lowering, const Node& node, const Geome
 
 void lower_byte_winograd(Lowering& lowering, StepBuilder& step, const Node& node,
                          const Geometry& geometry) {
+  step.save_work(36.0 / 16);
   step.finish("quantized_winograd", flushing(ByteWinograd(lowering, step, node, geometry)));
 }
 

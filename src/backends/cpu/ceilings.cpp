@@ -1,0 +1,95 @@
+#include "backends/cpu/ceilings.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "backends/cpu/kernels/probes.h"
+#include "base/os.h"
+#include "base/shape.h"
+#include "base/thread_pool.h"
+
+namespace lamina::cpu {
+namespace {
+
+/// Billions a second, when each thread's `probe` gives the amount that it did. A disturbance only
+/// ever slows a trial, so the best counts, and short ones have the best chance.
+double best_rate(Team& team, int threads, int trials, FunctionRef<double(int64_t part)> probe) {
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> amounts(threads);
+  double best = 0;
+  for (int trial = 0; trial < trials; ++trial) {
+    const Clock::time_point start = Clock::now();
+    team.parallel(threads, [&](int64_t part, int /*thread*/) { amounts[part] = probe(part); });
+    const std::chrono::duration<double, std::nano> time = Clock::now() - start;
+    best = std::max(best, amounts[0] * threads / std::max(time.count(), 1.0));
+  }
+  return best;
+}
+
+/// Caches differ too much, and virtual machines misreport them, so each power of two is tried.
+std::vector<Ceilings::Bandwidth> measure_bandwidths(const Probes& probes, Team& team, int threads) {
+  constexpr int64_t kSmallestPart = 16 << 10;
+  constexpr int64_t kLargestSet = 128 << 20;
+  /// What a thread moves in one trial, at least.
+  constexpr int64_t kTrialBytes = 8 << 20;
+
+  const int64_t largest_part = kLargestSet / threads / kSmallestPart * kSmallestPart;
+  const std::shared_ptr<void> memory = os::allocate(largest_part * threads);
+  const auto start_of = [&](int64_t part) {
+    return static_cast<std::byte*>(memory.get()) + part * largest_part;
+  };
+  // Untouched pages would all be one page of zeros.
+  team.parallel(
+      threads, [&](int64_t part, int /*thread*/) { std::memset(start_of(part), 1, largest_part); });
+
+  std::vector<Ceilings::Bandwidth> found;
+  for (int64_t bytes = largest_part; bytes >= kSmallestPart;
+       bytes = bytes / 2 / Probes::kBlockBytes * Probes::kBlockBytes) {
+    const int64_t passes = divide_up(kTrialBytes, bytes);
+    const int trials = bytes > 4 * kTrialBytes ? 2 : 4;
+    double gbps = found.empty() ? 0 : found.back().gbps;
+    // Which of them moves more depends on the processor and on the cache.
+    for (const Probes::Stream stream : {probes.read, probes.copy}) {
+      gbps = std::max(gbps, best_rate(team, threads, trials, [&](int64_t part) {
+                        stream(start_of(part), bytes, passes);
+                        return static_cast<double>(bytes * passes);
+                      }));
+    }
+    found.push_back({bytes * threads, gbps});
+  }
+  std::ranges::reverse(found);
+  return found;
+}
+
+Ceilings measure_ceilings(Isa isa, int threads) {
+  // About a quarter of a millisecond a trial. The first ones bring the clock up to speed.
+  constexpr int64_t kRounds = 100'000;
+  constexpr int kTrials = 60;
+  const Probes probes = probes_for(isa);
+  Team team(threads);
+  const auto rate_of = [&](Probes::Arithmetic probe) {
+    return best_rate(team, threads, kTrials, [&](int64_t /*part*/) { return probe(kRounds); });
+  };
+  return {.gflops = rate_of(probes.floats),
+          .int8_gops = rate_of(probes.bytes),
+          .bandwidths = measure_bandwidths(probes, team, threads)};
+}
+
+}  // namespace
+
+Ceilings measured_ceilings(Isa isa, int threads) {
+  // It is held while measuring, since two measurements at once would spoil each other.
+  static std::mutex mutex;
+  static std::map<std::pair<Isa, int>, Ceilings> known;
+  const std::lock_guard lock(mutex);
+  auto found = known.find({isa, threads});
+  if (found == known.end()) {
+    found = known.emplace(std::pair(isa, threads), measure_ceilings(isa, threads)).first;
+  }
+  return found->second;
+}
+
+}  // namespace lamina::cpu
