@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <chrono>
 
+#include "baseline.h"
 #include "destination.h"
+#include "files.h"
 #include "frames.h"
 #include "labels.h"
 #include "messages.h"
 #include "sound/rates.h"
+#include "step_tables.h"
 
 namespace lamina::cli {
 namespace {
@@ -108,6 +111,29 @@ std::vector<ValueInfo> infos_of(const Named<Tensor>& tensors) {
   return infos;
 }
 
+std::optional<Baseline> baseline_of(const Request& request, std::optional<double> max_slowdown) {
+  return request.baseline ? std::optional(Baseline(*request.baseline, max_slowdown)) : std::nullopt;
+}
+
+/// Prints a report of `explain` or `bench`, and how it compares.
+void present(Json& report, std::optional<Baseline>& baseline, Style style,
+             const std::function<void()>& print_text) {
+  if (baseline) {
+    baseline->compare(report);
+  }
+  if (style == Style::json) {
+    print_json(report);
+  } else {
+    print_text();
+    if (baseline) {
+      baseline->print();
+    }
+  }
+  if (baseline) {
+    baseline->conclude();
+  }
+}
+
 }  // namespace
 
 void run(const Request& request) {
@@ -150,13 +176,19 @@ void info(const Request& request) {
 }
 
 void explain(const Request& request) {
+  std::optional<Baseline> baseline = baseline_of(request, std::nullopt);
   const Options options = options_of(request);
   const Session session(request.model, options);
   const Named<Tensor> inputs = first_inputs(session, options, request);
-  report_explanation(session.explain(feeds_of(inputs)), request.style);
+  Json report = Json::parse(session.explain(feeds_of(inputs)));
+  present(report, baseline, request.style, [&] { print_explanation(report); });
 }
 
 void bench(const Request& request) {
+  std::optional<Baseline> baseline = baseline_of(request, request.max_slowdown);
+  if (request.trace) {
+    check_writable_file(*request.trace);
+  }
   const Options options = options_of(request);
   const Clock::time_point before_load = Clock::now();
   const Session session(request.model, options);
@@ -168,8 +200,14 @@ void bench(const Request& request) {
   session.run(feeds);
   const double first_run_ms = milliseconds_since(before_run);
 
-  report_bench({session.profile(feeds, request.profile), load_ms, first_run_ms}, request.steps,
-               request.style);
+  Json report = Json::parse(session.profile(feeds, request.profile));
+  report["load_ms"] = load_ms;
+  report["first_run_ms"] = first_run_ms;
+  if (request.trace) {
+    StagedFile(*request.trace, report.at("trace").dump() + "\n").commit();
+    report.erase("trace");
+  }
+  present(report, baseline, request.style, [&] { print_bench(report, request.steps); });
 }
 
 }  // namespace lamina::cli

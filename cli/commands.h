@@ -1,4 +1,4 @@
-// What the commands that take a model do. They fail by throwing `lamina::Error`.
+// What the commands that take a model do. They fail by throwing `lamina::Error`, or `Difference`.
 #pragma once
 
 #include <optional>
@@ -27,6 +27,10 @@ struct Request {
 
   ProfileOptions profile;
   bool steps = false;
+  std::optional<std::string> trace;
+  std::optional<std::string> baseline;
+  /// A fraction.
+  double max_slowdown = 0.1;
 };
 
 void run(const Request& request);

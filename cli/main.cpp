@@ -13,6 +13,7 @@ namespace lamina::cli {
 namespace {
 
 constexpr int kDone = 0;
+constexpr int kDiffers = 1;
 constexpr int kBadRequest = 2;
 constexpr int kUnsupported = 3;
 
@@ -109,6 +110,16 @@ std::uint64_t seed_of(const std::string& text) {
            std::numeric_limits<std::uint64_t>::max(), text);
   }
   return seed;
+}
+
+/// The sign is required, since 0.1 could mean a tenth or a thousandth.
+double fraction_of(std::string_view flag, std::string_view text) {
+  const auto numbers =
+      text.ends_with('%') ? parse_numbers(text.substr(0, text.size() - 1)) : std::nullopt;
+  if (!numbers || numbers->size() != 1 || numbers->front() < 0) {
+    refuse("{} takes a percentage such as 10%, not \"{}\"", flag, text);
+  }
+  return numbers->front() / 100;
 }
 
 void add_session_flags(CLI::App& command, Request& request) {
@@ -211,12 +222,29 @@ void add_bench(CLI::App& app, Request& request) {
   flags.count("--runs", fmt::format("Runs that are timed ({})", request.profile.runs), 1,
               request.profile.runs);
   flags.toggle("--steps", "Show the time of each step", [&] { request.steps = true; });
+  flags.value("--trace", "FILE", "Write a few runs as JSON that Perfetto opens",
+              [&](const std::string& path) {
+                request.trace = path;
+                request.profile.trace = true;
+              });
+  CLI::Option* baseline =
+      flags.value("--baseline", "FILE", "Fail if slower or less fused than this earlier --json",
+                  [&](const std::string& path) { request.baseline = path; });
+  flags
+      .value("--max-slowdown", "N%", "By how much p50 may exceed the baseline's (10%)",
+             [&](const std::string& text) {
+               request.max_slowdown = fraction_of("--max-slowdown", text);
+             })
+      ->needs(baseline);
   add_input_flags(command, request);
   add_model(command, request);
 }
 
 void add_explain(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "explain", "List the steps of a run", request, explain);
+  Flags(command, "Options")
+      .value("--baseline", "FILE", "Fail if less fused than this earlier --json",
+             [&](const std::string& path) { request.baseline = path; });
   add_input_flags(command, request);
   add_model(command, request);
 }
@@ -233,8 +261,11 @@ int execute(int count, char** arguments) {
   add_bench(app, request);
   add_command(app, "devices", "List what models can run on", request,
               [](const Request& parsed) { report_devices(devices(), parsed.style); });
+  std::optional<std::string> difference;
   try {
     app.parse(count, arguments);
+  } catch (const Difference& found) {
+    difference = found.what();
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::RequiredError& error) {
@@ -250,7 +281,10 @@ int execute(int count, char** arguments) {
   if (std::fflush(stdout) != 0) {
     refuse("cannot write the result: {}", std::generic_category().message(errno));
   }
-  return kDone;
+  if (difference) {
+    remark("{}", *difference);
+  }
+  return difference ? kDiffers : kDone;
 }
 
 int fail(int status, const char* message) {

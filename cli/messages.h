@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,12 @@
 #include "lamina/value_info.h"
 
 namespace lamina::cli {
+
+/// Ends a command that has printed its result, with the status for a difference or regression.
+class Difference : public std::runtime_error {
+ public:
+  using runtime_error::runtime_error;
+};
 
 /// Ends the command with the status for bad usage or input.
 template <class... Args>

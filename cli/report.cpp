@@ -1,81 +1,12 @@
 #include "report.h"
 
-#include <nlohmann/json.hpp>
-
 #include "elements.h"
+#include "figures.h"
 #include "messages.h"
 #include "table.h"
 
 namespace lamina::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// Of the results that are put together here rather than in the library.
-constexpr int kSchema = 1;
-
-void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
-}
-
-/// A string without its quotes, "?" for null, and anything else as JSON spells it.
-std::string text_of(const Json& json) {
-  return json.is_string() ? json.get<std::string>() : json.is_null() ? "?" : json.dump();
-}
-
-std::string join_texts(const Json& array, std::string_view separator) {
-  std::vector<std::string> parts;
-  for (const Json& part : array) {
-    parts.push_back(text_of(part));
-  }
-  return join(parts, separator);
-}
-
-std::string shape_of(const Json& value) {
-  const Json& shape = value.at("shape");
-  return shape.is_null() ? "unknown shape" : fmt::format("[{}]", join_texts(shape, ","));
-}
-
-/// Such as "46.8 MB".
-std::string with_prefix(double amount, std::string_view unit) {
-  std::string_view prefixes = " kMGT";
-  for (; amount >= 999.5 && prefixes.size() > 1; prefixes.remove_prefix(1)) {
-    amount /= 1000;
-  }
-  return fmt::format("{:.3g} {}{}", amount, prefixes.substr(0, prefixes[0] == ' ' ? 0 : 1), unit);
-}
-
-std::string milliseconds(double time) {
-  return fmt::format("{:.3f} ms", time);
-}
-
-/// With times if the steps have them.
-void print_steps(const Json& steps) {
-  const bool timed = !steps.empty() && steps[0].contains("ms");
-  Table table{{"#", "backend", "kernel", "operators", "output", "work", "node"}};
-  if (timed) {
-    table[0].insert(table[0].end() - 1, {"time", "GFLOP/s"});
-  }
-  for (const Json& step : steps) {
-    const Json& outputs = step.at("outputs");
-    const Json& nodes = step.at("nodes");
-    const double flops = step.at("flops");
-    std::vector<std::string> row{std::to_string(table.size() - 1),
-                                 text_of(step.at("backend")),
-                                 text_of(step.at("kernel")),
-                                 join_texts(step.at("ops"), "+"),
-                                 outputs.empty() ? "" : shape_of(outputs[0]),
-                                 flops > 0 ? with_prefix(flops, "FLOP") : ""};
-    if (timed) {
-      const double time = step.at("ms");
-      row.push_back(milliseconds(time));
-      row.push_back(flops > 0 && time > 0 ? fmt::format("{:.1f}", flops / time / 1e6) : "");
-    }
-    row.push_back(nodes.empty() ? "(added by the engine)" : text_of(nodes[0]));
-    table.push_back(row);
-  }
-  print_table(timed ? "><<<<>>><" : "><<<<><", table);
-}
 
 /// All of a few values, else their range.
 std::string summary_of(const Tensor& tensor) {
@@ -181,44 +112,7 @@ void report_info(const std::string& info, Style style) {
   for (const auto& [key, value] : json.at("metadata").items()) {
     table.push_back({"metadata", fmt::format("{}: {}", key, text_of(value))});
   }
-  print_table("<<", table);
-}
-
-void report_explanation(const std::string& explanation, Style style) {
-  const Json json = Json::parse(explanation);
-  if (style == Style::json) {
-    print_json(json);
-    return;
-  }
-  print_steps(json.at("steps"));
-  fmt::print("\n");
-  print_table("<<", {{"backend", text_of(json.at("backend"))},
-                     {"arena", with_prefix(json.at("arena_bytes"), "B")}});
-}
-
-void report_bench(const BenchResult& result, bool with_steps, Style style) {
-  Json json = Json::parse(result.profile);
-  if (style == Style::json) {
-    json["load_ms"] = result.load_ms;
-    json["first_run_ms"] = result.first_run_ms;
-    print_json(json);
-    return;
-  }
-  if (with_steps) {
-    print_steps(json.at("steps"));
-    fmt::print("\n");
-  }
-  const Json& machine = json.at("machine");
-  print_table("<<", {{"processor", text_of(machine.at("processor"))},
-                     {"instructions", text_of(machine.at("isa"))},
-                     {"threads", text_of(machine.at("threads"))},
-                     {"load", milliseconds(result.load_ms)},
-                     {"first run", milliseconds(result.first_run_ms)},
-                     {"runs", text_of(json.at("runs"))},
-                     {"min", milliseconds(json.at("min_ms"))},
-                     {"p50", milliseconds(json.at("p50_ms"))},
-                     {"p99", milliseconds(json.at("p99_ms"))},
-                     {"peak memory", with_prefix(json.at("peak_bytes"), "B")}});
+  print_table("<~", table);
 }
 
 void report_devices(const std::vector<Device>& devices, Style style) {

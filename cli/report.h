@@ -1,4 +1,4 @@
-// What each command prints on standard output: text for people, or JSON.
+// What `run`, `info` and `devices` print on standard output: text for people, or JSON.
 #pragma once
 
 #include <string>
@@ -19,19 +19,8 @@ struct RunResult {
   Rankings rankings;
 };
 
-struct BenchResult {
-  /// From `Session::profile`.
-  std::string profile;
-  double load_ms;
-  /// The first run also plans, and packs the weights.
-  double first_run_ms;
-};
-
 void report_run(const RunResult& result, Style style);
 void report_info(const std::string& info, Style style);
-void report_explanation(const std::string& explanation, Style style);
-/// JSON always has the steps.
-void report_bench(const BenchResult& result, bool with_steps, Style style);
 void report_devices(const std::vector<Device>& devices, Style style);
 
 }  // namespace lamina::cli

@@ -4,6 +4,9 @@
 #include <set>
 
 #include "inspect/added_steps.h"
+#include "ops/control.h"
+#include "ops/registry.h"
+#include "ops/sequence.h"
 
 namespace lamina {
 namespace {
@@ -75,6 +78,12 @@ int64_t distinct_bytes(const Binding& binding) {
   return bytes;
 }
 
+/// Such a step has no kernel to show for its work. A loop's work is in the steps of its body.
+bool computes_between_plans(const Plan& plan) {
+  return plan.buffers.empty() && operator_as<Repetition>(plan.graph->nodes[0]) == nullptr &&
+         operator_as<ContainerOperator>(plan.graph->nodes[0]) == nullptr;
+}
+
 /// Whether it reads of its inputs only what it writes, such as a few rows of a table.
 bool only_picks(const Model& model, const Step& step) {
   return step.flops == 0 && std::ranges::any_of(step.origins, [&](int origin) {
@@ -87,7 +96,7 @@ bool only_picks(const Model& model, const Step& step) {
 
 Traffic traffic_of(const Model& model, const Plan& plan, const Step& step) {
   Traffic traffic;
-  if (!step.run && !plan.buffers.empty()) {
+  if (!step.run && !computes_between_plans(plan)) {
     return traffic;
   }
   const auto count = [&](const Buffer& buffer, int64_t bytes) {

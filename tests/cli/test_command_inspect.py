@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -55,6 +56,42 @@ def test_explain_agrees_with_python(command, flags, options):
 
 def test_explain_as_text(command):
     assert re.search(r"Conv\+Relu +\[2,4,8,9\] .* conv0\n", command("explain", CONV, *SHAPE).stdout)
+
+
+def test_explain_tells_in_words_what_it_added_and_left_alone(command):
+    text = " ".join(command("explain", CONV, *SHAPE, "--outputs", "linear0", "y").stdout.split())
+    assert 'Relu "relu0": the result "linear0" of Conv "conv0" is an output' in text
+    assert re.search(r"Added by the engine \d+ \w.* Not fused .* nodes 2 in steps", text)
+    assert "1 elementwise node: fusion is off" in command("explain", CONV, *SHAPE, "--no-fuse").stdout
+
+
+@pytest.mark.parametrize("words", [["explain"], ["bench", "--steps", "--runs", 1]])
+@pytest.mark.parametrize("columns", [None, 120])
+def test_tables_fit_the_line_and_names_stay_text(command, monkeypatch, words, columns):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    if columns:
+        monkeypatch.setenv("COLUMNS", str(columns))
+    name = "/é" * 40 + "\x1b[2J\x9b\nend"
+    model = tiny_models.build(
+        [helper.make_node("Relu", ["x"], ["y"], name)],
+        [tiny_models.value("x", [3])],
+        [tiny_models.value("y", [3])],
+    )
+    # The environment is passed on, since readline may have set COLUMNS behind Python's back.
+    text = command(words[0], model, *words[1:], env=os.environ).stdout
+    row = text.splitlines()[1]
+    assert len(row) == (columns or 100)
+    assert re.search(r"…[/é]+\\x1b\[2J\\x9b\\x0aend$", row)
+    assert "\x1b" not in text
+
+
+def test_bench_writes_a_trace(command):
+    report = command.json("bench", CONV, *SHAPE, "--runs", 2, "--trace", "trace.json")
+    assert "trace" not in report
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert [event["args"]["nodes"] for event in events if event.get("cat") == "step"] == 2 * [
+        step["nodes"] for step in report["steps"]
+    ]
 
 
 def test_bench(command):
@@ -127,6 +164,8 @@ def test_the_seed_decides_the_random_inputs(command):
         (["bench", CONV, "--shape", "x=1x4x-1x8"], 2, "not a shape"),
         (["bench", CONV, "--shape", "z=1x4x8x8"], 2, 'no input "z"'),
         (["bench", CONV, "--shape", "1x5x8x8"], 2, "[1,5,8,8]"),
+        (["bench", PAIR, "--trace", "gone/trace.json"], 2, 'no folder "gone"'),
+        (["bench", PAIR, "--trace", "."], 2, "other than a file"),
         (["bench", PAIR, "--runs", "0"], 2, "--runs takes"),
         (["bench", PAIR, "--threads", "two"], 2, "--threads takes"),
         (["bench", PAIR, "--device", "9"], 3, "9"),
