@@ -55,7 +55,8 @@ bool is_any_of(const Node& node) {
 
 bool is_elementwise_node(const Node& node) {
   return is_any_of<Load, QuantizedChain, ElementwiseOperator, BatchNormalization, Pointwise, Cast,
-                   Where, Comparison, Logic, Classify>(node);
+                   Where, Comparison, Logic, Classify>(node) ||
+         node.type == "BitShift";
 }
 
 /// Nodes that an elementwise step may answer for, although they are not elementwise arithmetic.

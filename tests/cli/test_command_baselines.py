@@ -53,7 +53,9 @@ def test_a_gained_fusion_passes(command):
 
 def test_a_lost_fusion(command, explained):
     flags = ("--outputs", "linear1", "y")
-    (lost,) = [one for one in regressions(command, *EXPLAIN, *flags) if one["kind"] == "lost_fusion"]
+    (lost,) = [
+        one for one in regressions(command, *EXPLAIN, *flags) if one["kind"] == "lost_fusion"
+    ]
     assert lost["message"] == 'Conv "conv1", Relu "relu1" were one step'
     assert 'Relu "relu1": the result "linear1" of Conv "conv1" is an output' in lost["details"][1]
     done = command(*EXPLAIN, *BASE, *flags, status=1)
@@ -64,7 +66,9 @@ def test_a_lost_fusion(command, explained):
 def test_a_fall_to_the_reference(command):
     def square(dtype):
         x, y = (tiny_models.value(name, [8, 8], dtype) for name in "xy")
-        return tiny_models.build([helper.make_node("MatMul", ["x", "x"], ["y"], "square")], [x], [y])
+        return tiny_models.build(
+            [helper.make_node("MatMul", ["x", "x"], ["y"], "square")], [x], [y]
+        )
 
     save(command.json("explain", square("float32")))
     assert regressions(command, "explain", square("float64")) == [
@@ -99,7 +103,9 @@ def test_bench_names_the_step_that_slowed_most(command, timed):
     assert "where 10% is allowed" in slowdown["message"]
     (step,) = slowdown["details"]
     assert 'Conv "conv1"' in step
-    assert "where 2.5% is allowed" in command(*BENCH, *BASE, "--max-slowdown", "2.5%", status=1).stderr
+    assert (
+        "where 2.5% is allowed" in command(*BENCH, *BASE, "--max-slowdown", "2.5%", status=1).stderr
+    )
     command(*BENCH, *BASE, "--max-slowdown", "1e20%")
 
 
@@ -115,7 +121,9 @@ def test_times_of_other_work_are_not_compared(command, timed):
     save(timed, machine={**timed["machine"], "threads": 7})
     assert "add --threads 7" in command.error(*BENCH, *BASE)
     save(timed, machine={**timed["machine"], "processor": "Abacus"})
-    assert 'warning: "base.json" was made with the processor Abacus' in command(*BENCH, *BASE).stderr
+    assert (
+        'warning: "base.json" was made with the processor Abacus' in command(*BENCH, *BASE).stderr
+    )
     save(timed, p50_ms=0)
     assert "p50_ms is 0" in command.error(*BENCH, *BASE)
 

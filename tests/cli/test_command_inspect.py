@@ -62,7 +62,9 @@ def test_explain_tells_in_words_what_it_added_and_left_alone(command):
     text = " ".join(command("explain", CONV, *SHAPE, "--outputs", "linear0", "y").stdout.split())
     assert 'Relu "relu0": the result "linear0" of Conv "conv0" is an output' in text
     assert re.search(r"Added by the engine \d+ \w.* Not fused .* nodes 2 in steps", text)
-    assert "1 elementwise node: fusion is off" in command("explain", CONV, *SHAPE, "--no-fuse").stdout
+    assert (
+        "1 elementwise node: fusion is off" in command("explain", CONV, *SHAPE, "--no-fuse").stdout
+    )
 
 
 @pytest.mark.parametrize("words", [["explain"], ["bench", "--steps", "--runs", 1]])

@@ -75,7 +75,7 @@ def test_what_is_fused_is_not_listed():
         ("c = Conv(x, w)  y = Atan(c)", {}, "no_fused_form", "no instruction for this Atan"),
         ("d = Det(x)  y = Relu(d)", {}, "no_epilogue", 'Det "d" runs on reference'),
         (
-            "i = Cast<to = 13>(x)  y = BitShift<direction = \"LEFT\">(i, i)",
+            'i = Cast<to = 13>(x)  y = BitShift<direction = "LEFT">(i, i)',
             {"outputs": "uint64[] y"},
             "no_kernel",
             "runs on reference",
@@ -206,7 +206,7 @@ def test_the_nodes_in_no_step():
 def test_a_branch_that_is_not_taken(backend, go, passed_over):
     report = explain(
         """y = If(go) <then_branch = t () => (float[] a) { a = Relu(x) },
-                       else_branch = e () => (float[] b) { size = Shape(x) b = Expand(x, size) }>""",
+            else_branch = e () => (float[] b) { size = Shape(x) b = Expand(x, size) }>""",
         inputs=", bool go",
         feeds={"go": np.array(go)},
         backend=backend,
@@ -256,7 +256,9 @@ def test_places_and_live_bytes():
 
 
 def test_the_offset_of_a_view_lies_inside_its_source():
-    steps = explain("r = Relu(x)  a, b = Split<axis = 1, num_outputs = 2>(r)  y = Add(a, b)")["steps"]
+    steps = explain("r = Relu(x)  a, b = Split<axis = 1, num_outputs = 2>(r)  y = Add(a, b)")[
+        "steps"
+    ]
     (split,) = [step for step in steps if step["ops"] == ["Split"]]
     (whole,), (first, second) = split["inputs"], split["outputs"]
     assert first["offset"] == whole["offset"]
