@@ -36,7 +36,7 @@ void Baseline::check_fit(const Snapshot& now) const {
   }
   if (max_slowdown_ && differ(before_.inputs, now.inputs)) {
     refuse("\"{}\" was timed on {}, not on {}; give the same --shape, or make a new baseline",
-           path_, printable(before_.inputs), printable(now.inputs));
+           path_, before_.inputs, now.inputs);
   }
   if (max_slowdown_ && differ(before_.threads, now.threads)) {
     refuse(
@@ -54,7 +54,7 @@ void Baseline::check_fit(const Snapshot& now) const {
                                      {"--threads", &Snapshot::threads}}) {
     if (differ(before_.*member, now.*member)) {
       remark("warning: \"{}\" was made with {} {}, not {}, which alone may change the result",
-             path_, what, printable(before_.*member), printable(now.*member));
+             path_, what, before_.*member, now.*member);
     }
   }
 }
@@ -97,7 +97,7 @@ void Baseline::conclude() const {
   if (!regressions_.empty()) {
     throw Difference(fmt::format("{} since \"{}\"{}{}", counted(regressions_.size(), "regression"),
                                  path_, regressions_.size() > 1 ? "; the first: " : ": ",
-                                 printable(regressions_[0].message)));
+                                 regressions_[0].message));
   }
 }
 

@@ -288,7 +288,7 @@ int execute(int count, char** arguments) {
 }
 
 int fail(int status, const char* message) {
-  std::fprintf(stderr, "lamina: error: %s\n", message);
+  remark("error: {}", message);
   return status;
 }
 

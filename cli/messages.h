@@ -11,6 +11,7 @@
 
 #include "lamina/error.h"
 #include "lamina/value_info.h"
+#include "text.h"
 
 namespace lamina::cli {
 
@@ -29,8 +30,8 @@ template <class... Args>
 /// A line on standard error, which keeps standard output for results.
 template <class... Args>
 void remark(fmt::format_string<Args...> format, Args&&... args) {
-  const std::string line = "lamina: " + fmt::vformat(format, fmt::make_format_args(args...)) + "\n";
-  std::fputs(line.c_str(), stderr);
+  const std::string line = printable(fmt::vformat(format, fmt::make_format_args(args...)));
+  std::fprintf(stderr, "lamina: %s\n", line.c_str());
 }
 
 /// Does `work`, and puts the file's name before any complaint about its content.

@@ -38,12 +38,19 @@ std::string place_cell(const Json& step) {
   return text_of(output.at(output.contains("offset") ? "offset" : "memory"));
 }
 
+/// The product, if the step has one: a Pad or a scale may come before it.
 std::string node_cell(const Json& step) {
-  return step.at("nodes").empty() ? "(added)" : text_of(step.at("nodes")[0]);
+  const Json& ops = step.at("ops");
+  const auto product = std::find_if(ops.begin(), ops.end(), [](const std::string& op) {
+    return op == "Gemm" || op.find("Conv") != std::string::npos ||
+           op.find("MatMul") != std::string::npos;
+  });
+  return ops.empty() ? "(added)"
+                     : text_of(step.at("nodes")[product != ops.end() ? product - ops.begin() : 0]);
 }
 
 void print_plan_steps(const Json& report) {
-  Table table{{"#", "kernel", "operators", "output", "offset", "FLOP", "first node"}};
+  Table table{{"#", "kernel", "operators", "output", "offset", "FLOP", "node"}};
   for (const Json& step : report.at("steps")) {
     const double flops = step.at("flops");
     table.push_back({std::to_string(table.size() - 1), kernel_cell(step, report),
@@ -135,7 +142,7 @@ bool does_nothing(const Json& step) {
 
 void print_timed_steps(const Json& report) {
   const Json& steps = report.at("steps");
-  Table table{{"#", "kernel", "output", "ms", "GFLOP/s", "GB/s", "of ceiling", "first node"}};
+  Table table{{"#", "kernel", "output", "ms", "GFLOP/s", "GB/s", "of ceiling", "node"}};
   for (std::size_t number = 0; number < steps.size(); ++number) {
     const Json& step = steps[number];
     if (!does_nothing(step)) {

@@ -89,23 +89,6 @@ std::string fitted(const std::string& cell, char alignment, std::size_t width, s
 
 }  // namespace
 
-std::string printable(std::string_view text) {
-  std::string shown;
-  for (std::size_t index = 0; index < text.size(); ++index) {
-    const auto byte = static_cast<unsigned char>(text[index]);
-    const auto next = static_cast<unsigned char>(index + 1 < text.size() ? text[index + 1] : 0);
-    if (byte < 0x20 || byte == 0x7F) {
-      shown += fmt::format("\\x{:02x}", byte);
-    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // U+0080 to U+009F
-      shown += fmt::format("\\x{:02x}", next);
-      ++index;
-    } else {
-      shown += text[index];
-    }
-  }
-  return shown;
-}
-
 void print_table(std::string_view alignments, const Table& rows) {
   Table shown = rows;
   std::vector<std::size_t> widths(alignments.size());

@@ -19,8 +19,4 @@ using Table = std::vector<std::vector<std::string>>;
 /// A line may be as long as `COLUMNS` says, or else the terminal, or else 100 characters.
 void print_table(std::string_view alignments, const Table& rows);
 
-/// The text with its control characters spelled out, so that a terminal shows and does not obey
-/// them.
-std::string printable(std::string_view text);
-
 }  // namespace lamina::cli

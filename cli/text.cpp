@@ -1,5 +1,7 @@
 #include "text.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -43,6 +45,25 @@ std::string lower_case(std::string text) {
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   }
   return text;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const auto byte = static_cast<unsigned char>(text[index]);
+    const auto next = static_cast<unsigned char>(index + 1 < text.size() ? text[index + 1] : 0);
+    if (byte == '\t') {
+      shown += ' ';
+    } else if (byte < 0x20 || byte == 0x7F) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // U+0080 to U+009F
+      shown += fmt::format("\\x{:02x}", next);
+      ++index;
+    } else {
+      shown += text[index];
+    }
+  }
+  return shown;
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {

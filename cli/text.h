@@ -1,4 +1,4 @@
-// Reading the numbers and lists that users type.
+// Reading the numbers and lists that users type, and showing their text.
 #pragma once
 
 #include <optional>
@@ -14,6 +14,10 @@ std::string_view trim(std::string_view text);
 
 /// Only ASCII letters change.
 std::string lower_case(std::string text);
+
+/// The text with its control characters spelled out, so that a terminal shows and does not obey
+/// them. A tab becomes a space.
+std::string printable(std::string_view text);
 
 /// The trimmed parts between any of the separators, empty ones too.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

@@ -87,6 +87,10 @@ def test_tables_fit_the_line_and_names_stay_text(command, monkeypatch, words, co
     assert "\x1b" not in text
 
 
+def test_a_name_stays_text_in_a_message(command):
+    assert '"gone\\x1b[2J.onnx"' in command.error("explain", "gone\x1b[2J.onnx")
+
+
 def test_bench_writes_a_trace(command):
     report = command.json("bench", CONV, *SHAPE, "--runs", 2, "--trace", "trace.json")
     assert "trace" not in report

@@ -8,7 +8,6 @@
 
 #include "backends/cpu/kernels/probes.h"
 #include "base/os.h"
-#include "base/shape.h"
 #include "base/thread_pool.h"
 
 namespace lamina::cpu {
@@ -16,13 +15,15 @@ namespace {
 
 /// Billions a second, when each thread's `probe` gives the amount that it did. A disturbance only
 /// ever slows a trial, so the best counts, and short ones have the best chance.
-double best_rate(Team& team, int threads, int trials, FunctionRef<double(int64_t part)> probe) {
+double best_rate(Team& team, int threads, int64_t trials,
+                 FunctionRef<double(int64_t trial, int64_t part)> probe) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> amounts(threads);
   double best = 0;
-  for (int trial = 0; trial < trials; ++trial) {
+  for (int64_t trial = 0; trial < trials; ++trial) {
     const Clock::time_point start = Clock::now();
-    team.parallel(threads, [&](int64_t part, int /*thread*/) { amounts[part] = probe(part); });
+    team.parallel(threads,
+                  [&](int64_t part, int /*thread*/) { amounts[part] = probe(trial, part); });
     const std::chrono::duration<double, std::nano> time = Clock::now() - start;
     best = std::max(best, amounts[0] * threads / std::max(time.count(), 1.0));
   }
@@ -31,12 +32,14 @@ double best_rate(Team& team, int threads, int trials, FunctionRef<double(int64_t
 
 /// Caches differ too much, and virtual machines misreport them, so each power of two is tried.
 std::vector<Ceilings::Bandwidth> measure_bandwidths(const Probes& probes, Team& team, int threads) {
+  // For each thread. A processor has some 4 MiB of cache for each core, but a few threads may have
+  // all of it to themselves.
   constexpr int64_t kSmallestPart = 16 << 10;
-  constexpr int64_t kLargestSet = 128 << 20;
-  /// What a thread moves in one trial, at least.
-  constexpr int64_t kTrialBytes = 8 << 20;
-
-  const int64_t largest_part = kLargestSet / threads / kSmallestPart * kSmallestPart;
+  constexpr int64_t kTrialBytes = 4 << 20;
+  int64_t largest_part = 128 << 20;
+  while (largest_part > 2 * kTrialBytes && largest_part / 2 * threads >= 128 << 20) {
+    largest_part /= 2;
+  }
   const std::shared_ptr<void> memory = os::allocate(largest_part * threads);
   const auto start_of = [&](int64_t part) {
     return static_cast<std::byte*>(memory.get()) + part * largest_part;
@@ -46,17 +49,18 @@ std::vector<Ceilings::Bandwidth> measure_bandwidths(const Probes& probes, Team& 
       threads, [&](int64_t part, int /*thread*/) { std::memset(start_of(part), 1, largest_part); });
 
   std::vector<Ceilings::Bandwidth> found;
-  for (int64_t bytes = largest_part; bytes >= kSmallestPart;
-       bytes = bytes / 2 / Probes::kBlockBytes * Probes::kBlockBytes) {
-    const int64_t passes = divide_up(kTrialBytes, bytes);
-    const int trials = bytes > 4 * kTrialBytes ? 2 : 4;
+  for (int64_t bytes = largest_part; bytes >= kSmallestPart; bytes /= 2) {
+    // A trial is many passes over a small part, or the next slice of a large one.
+    const int64_t slice = std::min(bytes, kTrialBytes);
+    const int64_t slices = bytes / slice;
     double gbps = found.empty() ? 0 : found.back().gbps;
     // Which of them moves more depends on the processor and on the cache.
     for (const Probes::Stream stream : {probes.read, probes.copy}) {
-      gbps = std::max(gbps, best_rate(team, threads, trials, [&](int64_t part) {
-                        stream(start_of(part), bytes, passes);
-                        return static_cast<double>(bytes * passes);
-                      }));
+      const auto probe = [&](int64_t trial, int64_t part) {
+        stream(start_of(part) + trial % slices * slice, slice, kTrialBytes / slice);
+        return static_cast<double>(kTrialBytes);
+      };
+      gbps = std::max(gbps, best_rate(team, threads, std::max<int64_t>(2 * slices, 8), probe));
     }
     found.push_back({bytes * threads, gbps});
   }
@@ -71,7 +75,8 @@ Ceilings measure_ceilings(Isa isa, int threads) {
   const Probes probes = probes_for(isa);
   Team team(threads);
   const auto rate_of = [&](Probes::Arithmetic probe) {
-    return best_rate(team, threads, kTrials, [&](int64_t /*part*/) { return probe(kRounds); });
+    return best_rate(team, threads, kTrials,
+                     [&](int64_t /*trial*/, int64_t /*part*/) { return probe(kRounds); });
   };
   return {.gflops = rate_of(probes.floats),
           .int8_gops = rate_of(probes.bytes),
@@ -81,6 +86,7 @@ Ceilings measure_ceilings(Isa isa, int threads) {
 }  // namespace
 
 Ceilings measured_ceilings(Isa isa, int threads) {
+  threads = std::min(threads, os::usable_cores());
   // It is held while measuring, since two measurements at once would spoil each other.
   static std::mutex mutex;
   static std::map<std::pair<Isa, int>, Ceilings> known;
