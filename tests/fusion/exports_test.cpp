@@ -24,6 +24,13 @@ class Exports : public OnEachTarget {
     EXPECT_TRUE(matches_reference(m, options(false)));
   }
 
+  void expect_other_sizes_match() {
+    const Session session = m.load(options());
+    for (const Shape& shape : {Shape{2, 4, 5, 3}, {3, 4, 2, 7}, {1, 4, 1, 1}}) {
+      EXPECT_TRUE(matches_reference(m, session, {{x, m.uniform(shape)}}));
+    }
+  }
+
   /// Numbers on and around the thresholds, and those that are not finite.
   std::string awkward_input() {
     using Limits = std::numeric_limits<float>;
@@ -69,6 +76,16 @@ TEST_P(Exports, ANumberMayTakeItsTypeFromTheResult) {
   const std::string inside = conv();
   m.output(m.node("Max", {inside, m.node("CastLike", {m.integers({0}), inside})}));
   expect_groups({"Conv+Max"});
+}
+
+TEST_P(Exports, AValueThatIsOnlyMeasuredIsStillFusedAway) {
+  const std::string inside = conv();
+  const std::string zeros = m.node("ConstantOfShape", {m.node("Shape", {inside})});
+  const std::string sum = m.node("Add", {inside, zeros});
+  const std::string sizes = m.node("Shape", {sum});
+  m.output(m.node("Reshape", {transposed(m.node("Softmax", {m.node("Relu", {sum})})), sizes}));
+  expect_groups({"Conv+Add+Relu", "Softmax", "Transpose", "Reshape"});
+  expect_other_sizes_match();
 }
 
 TEST_P(Exports, ANormalisationMayFollowTheResidual) {
@@ -130,10 +147,7 @@ TEST_P(Exports, AnActivationMovesAheadOfViews) {
       m.node("Reshape", {transposed(m.node("Add", {conv(), x})), m.integers({-1, 4})});
   m.output(m.node("Mul", {rows, m.node("Sigmoid", {rows})}));
   expect_groups({"Conv+Add+Sigmoid+Mul", "Transpose", "Reshape"});
-  const Session session = m.load(options());
-  for (const Shape& shape : {Shape{2, 4, 5, 3}, {3, 4, 2, 7}, {1, 4, 1, 1}}) {
-    EXPECT_TRUE(matches_reference(m, session, {{x, m.uniform(shape)}}));
-  }
+  expect_other_sizes_match();
 }
 
 TEST_P(Exports, AChainThatHasMovedTakesNoOther) {

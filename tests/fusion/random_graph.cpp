@@ -224,6 +224,9 @@ class GraphDrawer {
 
   Term partner(Term v) {
     const auto fits = [](const Shape& a, const Shape& b) { return broadcast(a, b).has_value(); };
+    if (one_in(16)) {
+      return {op("Expand", {operand(v, -1, 1), op("Shape", {v.id})})};
+    }
     const Term other = one_in(2) ? earlier(v, fits) : Term();
     return other.id != kNoValue ? other : Term{operand(v, -1, 1)};
   }

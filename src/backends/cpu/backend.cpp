@@ -86,6 +86,11 @@ constexpr EpilogueLimits kEpilogueLimits{.instructions = Routine::kMostRegisters
                                            return family != nullptr && family->is_producer;
                                          }};
 
+template <auto kRewrite>
+void within_limits(Graph& graph, const PassContext& context) {
+  kRewrite(graph, context, kEpilogueLimits);
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Isa isa) : processor_{make_kernels(isa), os::level2_cache_bytes()} {}
@@ -118,15 +123,12 @@ class CpuBackend final : public Backend {
     }
     list.push_back({"collect_sizes", collect_sizes});
     std::ranges::copy(everything().before_epilogues, std::back_inserter(list));
+    list.push_back({"absorb_pads", absorb_pads});
+    list.push_back({"outline_sizes", within_limits<outline_sizes>});
     list.push_back(express);
     list.push_back({"express_choices", express_choices});
-    list.push_back({"absorb_pads", absorb_pads});
-    list.push_back({"fuse_epilogues", [](Graph& graph, const PassContext& context) {
-                      fuse_epilogues(graph, context, kEpilogueLimits);
-                    }});
-    list.push_back({"fuse_across_views", [](Graph& graph, const PassContext& context) {
-                      fuse_across_views(graph, context, kEpilogueLimits);
-                    }});
+    list.push_back({"fuse_epilogues", within_limits<fuse_epilogues>});
+    list.push_back({"fuse_across_views", within_limits<fuse_across_views>});
     list.push_back({"name_activations", name_activations});
     std::ranges::copy(everything().after_epilogues, std::back_inserter(list));
     return list;
