@@ -17,9 +17,9 @@ namespace {
 
 class GraphDrawer {
  public:
-  /// One in 64 has maps that are large enough for Winograd's kernels and for several threads.
+  /// One in 48 has maps that are large enough for Winograd's kernels and for several threads.
   explicit GraphDrawer(unsigned seed)
-      : is_large_(seed % 64 == 63), sketch_(seed, is_large_ ? 40'000 : 2'500) {}
+      : is_large_(seed % 48 == 47), sketch_(seed, is_large_ ? 40'000 : 2'500) {}
 
   Sketch draw() && {
     values_.push_back(root());
@@ -66,8 +66,8 @@ class GraphDrawer {
   Move any_move() {
     using G = GraphDrawer;
     constexpr std::pair<Move, int> kShares[] = {{&G::activate, 14}, {&G::spell_activation, 6},
-                                                {&G::combine, 20},  {&G::pass_on, 3},
-                                                {&G::convolve, 18}, {&G::multiply, 6},
+                                                {&G::combine, 18},  {&G::pass_on, 3},
+                                                {&G::convolve, 14}, {&G::multiply, 6},
                                                 {&G::attend, 2},    {&G::normalize, 5},
                                                 {&G::rescale, 4},   {&G::spell_norm, 2},
                                                 {&G::softmax, 2},   {&G::reduce, 3},
@@ -75,7 +75,8 @@ class GraphDrawer {
                                                 {&G::transpose, 4}, {&G::reshape, 5},
                                                 {&G::slice, 3},     {&G::split, 3},
                                                 {&G::concat, 6},    {&G::resample, 2},
-                                                {&G::restart, 1}};
+                                                {&G::restart, 1},   {&G::residual, 5},
+                                                {&G::branch, 4},    {&G::shift, 3}};
     int total = 0;
     for (const auto& [move, share] : kShares) {
       total += share;
@@ -323,17 +324,21 @@ class GraphDrawer {
     }
   }
 
-  /// Half of them keep the size of the map, so that a residual can follow.
-  Term convolve(Term v) {
+  enum class Keeps { nothing, map, shape };
+
+  Term convolve(Term v) { return convolution(v, one_in(3) ? Keeps::map : Keeps::nothing); }
+
+  Term convolution(Term v, Keeps keeps) {
     require(rank(v) >= 3);
     const int64_t axes = rank(v) - 2;
     const int64_t inputs = fixed_size(v, 1);
     const int64_t groups = one_in(4) ? inputs : inputs % 2 == 0 && one_in(5) ? 2 : 1;
-    const int64_t outputs =
-        one_in(2) ? inputs : groups * (groups == 1 ? any_width() : between(1, 3));
-    Shape kernel(axes, pick({1, 3}));
+    const int64_t outputs = keeps == Keeps::shape || one_in(3)
+                                ? inputs
+                                : groups * (groups == 1 ? any_width() : between(1, 3));
+    Shape kernel(axes, is_large_ ? pick({1, 3, 3, 3}) : pick({1, 3}));
     Attributes window{{"group", groups}, {"pads", Shape(2 * axes, kernel[0] / 2)}};
-    if (one_in(2)) {
+    if (keeps == Keeps::nothing) {
       kernel = sketch_.random.sizes(axes, 1, axes == 1 ? 7 : 3);
       window.set("strides", sketch_.random.sizes(axes, 1, 2));
       window.set("dilations", sketch_.random.sizes(axes, 1, one_in(4) ? 2 : 1));
@@ -348,9 +353,54 @@ class GraphDrawer {
     require(terms <= 300);
     kernel.insert(kernel.begin(),
                   {transposed ? inputs : outputs, (transposed ? outputs : inputs) / groups});
-    const ValueId data = !transposed && one_in(6) ? inner(pad_map(v), v.reach) : v.id;
+    const ValueId data =
+        keeps == Keeps::nothing && !transposed && one_in(4) ? inner(pad_map(v), v.reach) : v.id;
     const Ids tensors{data, matrix(kernel, terms, v), one_in(3) ? kNoValue : weight({outputs})};
     return {op(transposed ? "ConvTranspose" : "Conv", tensors, window), kUsualReach};
+  }
+
+  /// A convolution with what usually follows one.
+  Term layer(Term v, Keeps keeps) {
+    v = convolution(v, keeps);
+    for (const Move move : {&GraphDrawer::rescale, &GraphDrawer::shift, &GraphDrawer::activate}) {
+      if (one_in(2)) {
+        inner(v.id, v.reach);
+        v = (this->*move)(v);
+      }
+    }
+    return v;
+  }
+
+  Term residual(Term v) {
+    const Term start = one_in(2) ? keep(activate(v)) : v;
+    const Term end = keep(layer(start, Keeps::shape));
+    return {either_way("Add", {start.id, end.id}), start.reach + end.reach};
+  }
+
+  /// Layers side by side or one on another, which can write straight into their Concat.
+  Term branch(Term v) {
+    Ids parts;
+    float reach = v.reach;
+    if (one_in(3)) {
+      parts.push_back(v.id);
+    }
+    for (int64_t count = between(1, 3); count > 0; --count) {
+      const Term part = keep(layer(v, Keeps::map));
+      parts.push_back(part.id);
+      reach = std::max(reach, part.reach);
+      v = one_in(3) ? part : v;
+    }
+    return {op("Concat", parts, {{"axis", int64_t{1}}}), reach};
+  }
+
+  /// Arithmetic with a constant for each channel, which weights can take in.
+  Term shift(Term v) {
+    Shape sizes{1, fixed_size(v, 1)};
+    sizes.resize(rank(v), 1);
+    const std::string type = pick({"Add", "Sub", "Mul", "Div"});
+    const ValueId amounts = sketch_.constant(sketch_.random.uniform(sizes, 0.75F, 1.25F));
+    return {type == "Div" ? op(type, {v.id, amounts}) : either_way(type, {v.id, amounts}),
+            v.reach + 1};
   }
 
   Term multiply(Term v) {
