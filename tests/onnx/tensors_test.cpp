@@ -26,12 +26,17 @@ void expect_refusal(const std::string& bytes, const std::string& message) {
   EXPECT_THAT([&] { from_proto(bytes); }, ThrowsMessage<InvalidInput>(HasSubstr(message)));
 }
 
-TEST(FromProto, JoinsPackedAndUnpackedElementsInAlignedMemory) {
+TEST(FromProto, JoinsPackedAndUnpackedElements) {
   const Tensor tensor =
       from_proto(header(DType::int8, {2, 2}) + packed(5, {-128, 127}) + unpacked(5, {-1, 5}));
 
   EXPECT_THAT(tensor.shape(), ElementsAre(2, 2));
   EXPECT_THAT(to_integers(tensor), ElementsAre(-128, 127, -1, 5));
+}
+
+TEST(FromProto, AlignsATensorThatFillsAVector) {
+  const Tensor tensor = from_proto(header(DType::int8, {64}) + packed(5, Integers(64, 1)));
+
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(tensor.data()) % os::kAlignment, 0);
 }
 
