@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "ops/cast.h"
@@ -26,11 +27,23 @@ void fold_cast_numbers(Graph& graph, const Facts& facts) {
   erase_absorbed_nodes(graph);
 }
 
+/// For each node of the file, how many of the nodes that it became have work to do.
+std::map<int, int> count_parts(const Graph& graph, const Facts& facts) {
+  std::map<int, int> parts;
+  for (const Node& node : graph.nodes) {
+    for (const int origin : node.origins) {
+      parts[origin] += needs_step(node, facts) ? 1 : 0;
+    }
+  }
+  return parts;
+}
+
 }  // namespace
 
 void skip_identities(Graph& graph, const PassContext& context) {
   fold_cast_numbers(graph, context.facts);
   const Uses uses(graph);
+  std::map<int, int> parts = count_parts(graph, context.facts);
   std::vector<ValueId> originals(graph.values.size());
   std::iota(originals.begin(), originals.end(), 0);
   std::vector<int> writers(graph.values.size());
@@ -50,16 +63,18 @@ void skip_identities(Graph& graph, const PassContext& context) {
     if (writers[input] == Uses::kNone || !context.owns(graph.nodes[writers[input]])) {
       continue;
     }
-    // The step that computes the input also answers for this node.
     Node& writer = graph.nodes[writers[input]];
     if (uses.sole_reader(input) == index) {
       std::ranges::replace(writer.outputs, input, output);
       writers[output] = writers[input];
-      absorb(writer, node);
-    } else if (!uses.is_output(output)) {
+    } else if (uses.is_output(output)) {
+      continue;
+    } else {
       originals[output] = input;
-      absorb(writer, node);
     }
+    // The step that computes the input answers for this node, unless it is a mere part of one.
+    std::erase_if(node.origins, [&](int origin) { return --parts[origin] > 0; });
+    absorb(writer, node);
   }
   erase_absorbed_nodes(graph);
 }

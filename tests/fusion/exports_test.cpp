@@ -61,6 +61,12 @@ TEST_P(Exports, BothSidesOfAnIdentityMayBeOutputs) {
   expect_groups({"Conv+Identity", "Identity", "Relu"});
 }
 
+TEST_P(Exports, AStepDoesNotAnswerForANodeOfWhichItSkipsOnlyACast) {
+  m.output(m.node("Shrink", {conv()}));
+  EXPECT_EQ(fused_groups(m, options()).front(), "Conv");
+  EXPECT_TRUE(matches_reference(m, options()));
+}
+
 TEST_P(Exports, ADropoutThatTrainsIsRefused) {
   m.output(m.node("Dropout", {conv(), m.scalar(0.5F), boolean(true)}));
   EXPECT_THROW(m.load(options()).run(m.feeds()), Unsupported);
