@@ -189,6 +189,10 @@ class FusionInquiry {
                            "the result of {} is also read by a later plan or trip", label(writer));
     }
     if (const Node* other = other_reader(id, chain)) {
+      if (other->origins.empty() && !has_step(*other)) {
+        return refusal(Obstacle::other_reader, "the shape of the result of {} is also read",
+                       label(writer));
+      }
       return refusal(Obstacle::other_reader, "the result of {} is also read by {}", label(writer),
                      label(*other));
     }
@@ -197,12 +201,16 @@ class FusionInquiry {
                    label(writer));
   }
 
+  bool has_step(const Node& node) const {
+    return std::ranges::any_of(node.writes(), [&](ValueId id) { return steps_[id] != nullptr; });
+  }
+
   /// One that reads the elements, rather than only the shape, if there is one.
   const Node* other_reader(ValueId id, const Node& chain) const {
     const Node* found = nullptr;
     for (const int index : uses_.readers(id)) {
       const Node& reader = graph_.nodes[index];
-      if (&reader != &chain && (found == nullptr || steps_[found->writes()[0]] == nullptr)) {
+      if (&reader != &chain && (found == nullptr || !has_step(*found))) {
         found = &reader;
       }
     }

@@ -46,7 +46,6 @@ def test_the_ceilings_are_measured_once(session):
 def test_a_share_is_of_the_limit_that_binds(session):
     report = session.profile(FEEDS, runs=3)
     machine = report["machine"]
-    assert {step["bound"] for step in report["steps"]} == {"compute", "memory"}
     for step in report["steps"]:
         assert step["gflops"] == pytest.approx(step["flops"] / step["ms"] / 1e6)
         assert step["gbps"] == pytest.approx(step["bytes"] / step["ms"] / 1e6)
@@ -55,6 +54,19 @@ def test_a_share_is_of_the_limit_that_binds(session):
             assert step["ceiling_share"] == pytest.approx(of_arithmetic)
         else:
             assert step["ceiling_share"] > of_arithmetic
+
+
+def test_a_large_product_is_bound_by_arithmetic():
+    report = profile(
+        "g (float[768,768] x) => (float[768,768] y) { y = MatMul(x, x) }",
+        {"x": np.ones((768, 768), "float32")},
+        warmup=0,
+        runs=1,
+    )
+    assert {step["kernel"]: step["bound"] for step in report["steps"]} == {
+        "pack": "memory",
+        "matmul": "compute",
+    }
 
 
 def test_a_copy_in_cache_is_held_against_that_cache():
