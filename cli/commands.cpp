@@ -11,6 +11,7 @@
 #include "messages.h"
 #include "sound/rates.h"
 #include "step_tables.h"
+#include "verdict.h"
 
 namespace lamina::cli {
 namespace {
@@ -182,6 +183,36 @@ void explain(const Request& request) {
   const Named<Tensor> inputs = first_inputs(session, options, request);
   Json report = Json::parse(session.explain(feeds_of(inputs)));
   present(report, baseline, request.style, [&] { print_explanation(report); });
+}
+
+void verify(const Request& request) {
+  const Options options = options_of(request);
+  const Session session(request.model, options);
+  const Named<Tensor> inputs = first_inputs(session, options, request);
+  const Named<Tensor> expected = load_expected(session.outputs(), request.expected);
+  VerifyOptions checks{request.tolerance, feeds_of(expected)};
+  Json reduced;
+  if (request.reduce) {
+    check_writable_file(*request.reduce);
+    if (std::error_code absent;
+        std::filesystem::equivalent(*request.reduce, request.model, absent)) {
+      refuse("--reduce {} would overwrite the model", *request.reduce);
+    }
+    checks.reduced = [&](std::string_view file) {
+      StagedFile(*request.reduce, file).commit();
+      reduced = *request.reduce;
+    };
+  }
+  Json report = Json::parse(session.verify(feeds_of(inputs), checks));
+  report["reduced"] = reduced;
+  if (request.style == Style::json) {
+    print_json(report);
+  } else {
+    print_verification(report);
+  }
+  if (!report.at("ok")) {
+    throw Difference(first_difference(report));
+  }
 }
 
 void bench(const Request& request) {

@@ -31,11 +31,16 @@ struct Request {
   std::optional<std::string> baseline;
   /// A fraction.
   double max_slowdown = 0.1;
+
+  std::optional<double> tolerance;
+  std::vector<std::string> expected;
+  std::optional<std::string> reduce;
 };
 
 void run(const Request& request);
 void info(const Request& request);
 void explain(const Request& request);
+void verify(const Request& request);
 void bench(const Request& request);
 
 }  // namespace lamina::cli

@@ -25,10 +25,11 @@ const ValueInfo* named_input(const std::string& argument, const std::vector<Valu
   return found;
 }
 
-/// Matches each `[NAME=]VALUE` to an input. `is_value` tells whether text can be a value.
+/// Matches each `[NAME=]VALUE` to an input, or to what `kind` says. `is_value` tells whether text
+/// can be a value.
 Named<std::string> assign(std::string_view flag, const std::vector<std::string>& arguments,
                           const std::vector<ValueInfo>& inputs,
-                          bool (*is_value)(const std::string&)) {
+                          bool (*is_value)(const std::string&), std::string_view kind = "input") {
   Named<std::string> assigned;
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
@@ -37,12 +38,12 @@ Named<std::string> assign(std::string_view flag, const std::vector<std::string>&
     const std::size_t equals = argument.find('=');
     if (input != nullptr && (is_value(value) || !is_value(argument))) {
       if (assigned.find(input->name) != nullptr) {
-        refuse("{} names the input \"{}\" twice", flag, input->name);
+        refuse("{} names the {} \"{}\" twice", flag, kind, input->name);
       }
       assigned.add(input->name, value);
     } else if (equals != std::string::npos && !is_value(argument) &&
                is_value(argument.substr(equals + 1))) {
-      refuse("{} {}: the model has no input \"{}\"; it has {}", flag, argument,
+      refuse("{} {}: the model has no {} \"{}\"; it has {}", flag, argument, kind,
              argument.substr(0, equals), names_of(inputs));
     } else {
       unnamed.push_back(argument);
@@ -55,7 +56,7 @@ Named<std::string> assign(std::string_view flag, const std::vector<std::string>&
     }
   }
   if (next != unnamed.end()) {
-    refuse("{} {}: no input is left for it; the model has {}", flag, *next, names_of(inputs));
+    refuse("{} {}: no {} is left for it; the model has {}", flag, *next, kind, names_of(inputs));
   }
   return assigned;
 }
@@ -199,6 +200,22 @@ LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOption
     }
   }
   return {std::move(tensors), has_picture, rate};
+}
+
+Named<Tensor> load_expected(const std::vector<ValueInfo>& outputs,
+                            const std::vector<std::string>& files) {
+  const auto is_file = [](const std::string& text) { return is_present(text); };
+  Named<Tensor> tensors;
+  for (const auto& [name, path] : assign("--expect", files, outputs, is_file, "output")) {
+    const std::string bytes = read_file(path);
+    tensors.add(name, about_file(path, [&] {
+                  if (is_picture(bytes) || is_wav(bytes)) {
+                    refuse("--expect takes a .npy or .pb file");
+                  }
+                  return decode_array(bytes);
+                }));
+  }
+  return tensors;
 }
 
 /// A `TensorProto` has no signature, so it is what remains when no other format matches.

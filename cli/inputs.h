@@ -35,6 +35,10 @@ struct LoadedInputs {
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
                          const PictureOptions& picture_options, Missing missing);
 
+/// Each file is `[NAME=]FILE`, for an output.
+Named<Tensor> load_expected(const std::vector<ValueInfo>& outputs,
+                            const std::vector<std::string>& files);
+
 /// The content of a .npy or .pb file.
 Tensor decode_array(std::string_view bytes);
 

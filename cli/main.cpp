@@ -249,6 +249,26 @@ void add_explain(CLI::App& app, Request& request) {
   add_model(command, request);
 }
 
+void add_verify(CLI::App& app, Request& request) {
+  CLI::App& command =
+      add_command(app, "verify", "Check each step against the file's own nodes", request, verify);
+  Flags flags(command, "Options");
+  flags.list("--expect", "[NAME=]FILE", "What an output should be, as .npy or .pb",
+             request.expected);
+  flags.value("--tolerance", "E", "The relative L2 error that floats may have (1e-4)",
+              [&](const std::string& text) {
+                const auto numbers = parse_numbers(text).value_or(std::vector<double>());
+                if (numbers.size() != 1 || numbers[0] < 0) {
+                  refuse("--tolerance takes a number such as 1e-3, not \"{}\"", text);
+                }
+                request.tolerance = numbers[0];
+              });
+  flags.value("--reduce", "FILE", "Write the first step at fault and its inputs as ONNX",
+              [&](const std::string& path) { request.reduce = path; });
+  add_input_flags(command, request);
+  add_model(command, request);
+}
+
 int execute(int count, char** arguments) {
   Request request;
   CLI::App app("Lamina runs ONNX models.", "lamina");
@@ -258,6 +278,7 @@ int execute(int count, char** arguments) {
   add_run(app, request);
   add_model(add_command(app, "info", "Describe a model", request, info), request);
   add_explain(app, request);
+  add_verify(app, request);
   add_bench(app, request);
   add_command(app, "devices", "List what models can run on", request,
               [](const Request& parsed) { report_devices(devices(), parsed.style); });

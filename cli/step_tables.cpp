@@ -11,21 +11,6 @@
 namespace lamina::cli {
 namespace {
 
-void print_section(std::string_view heading, std::string_view alignments, const Table& rows) {
-  if (!rows.empty()) {
-    fmt::print("\n{}\n", heading);
-    print_table(alignments, rows);
-  }
-}
-
-/// With its backend, if that is not the one asked for.
-std::string kernel_cell(const Json& step, const Json& report) {
-  const std::string kernel = text_of(step.at("kernel"));
-  return step.at("backend") == report.at("backend")
-             ? kernel
-             : fmt::format("{} ({})", kernel, text_of(step.at("backend")));
-}
-
 std::string output_cell(const Json& step) {
   return step.at("outputs").empty() ? "" : shape_of(step.at("outputs")[0]);
 }
@@ -36,17 +21,6 @@ std::string place_cell(const Json& step) {
   }
   const Json& output = step.at("outputs")[0];
   return text_of(output.at(output.contains("offset") ? "offset" : "memory"));
-}
-
-/// The product, if the step has one: a Pad or a scale may come before it.
-std::string node_cell(const Json& step) {
-  const Json& ops = step.at("ops");
-  const auto product = std::find_if(ops.begin(), ops.end(), [](const std::string& op) {
-    return op == "Gemm" || op.find("Conv") != std::string::npos ||
-           op.find("MatMul") != std::string::npos;
-  });
-  return ops.empty() ? "(added)"
-                     : text_of(step.at("nodes")[product != ops.end() ? product - ops.begin() : 0]);
 }
 
 void print_plan_steps(const Json& report) {
@@ -196,6 +170,30 @@ std::string ceilings_in_words(const Json& machine) {
 }
 
 }  // namespace
+
+void print_section(std::string_view heading, std::string_view alignments, const Table& rows) {
+  if (!rows.empty()) {
+    fmt::print("\n{}\n", heading);
+    print_table(alignments, rows);
+  }
+}
+
+std::string kernel_cell(const Json& step, const Json& report) {
+  const std::string kernel = text_of(step.at("kernel"));
+  return step.at("backend") == report.at("backend")
+             ? kernel
+             : fmt::format("{} ({})", kernel, text_of(step.at("backend")));
+}
+
+std::string node_cell(const Json& step) {
+  const Json& ops = step.at("ops");
+  const auto product = std::find_if(ops.begin(), ops.end(), [](const std::string& op) {
+    return op == "Gemm" || op.find("Conv") != std::string::npos ||
+           op.find("MatMul") != std::string::npos;
+  });
+  return ops.empty() ? "(added)"
+                     : text_of(step.at("nodes")[product != ops.end() ? product - ops.begin() : 0]);
+}
 
 void print_explanation(const Json& report) {
   print_plan_steps(report);

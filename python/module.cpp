@@ -196,6 +196,20 @@ class BoundSession {
     return to_text(call([&] { return session_.explain(views.get()); }));
   }
 
+  nb::tuple verify(const nb::list& feeds, std::optional<double> tolerance, const nb::list& expected,
+                   bool reduces) const {
+    const Views views(feeds);
+    VerifyOptions options{tolerance};
+    const Views expected_views(expected);
+    options.expected = expected_views.get();
+    std::string file;
+    if (reduces) {
+      options.reduced = [&](std::string_view bytes) { file = bytes; };
+    }
+    const std::string report = call([&] { return session_.verify(views.get(), options); });
+    return nb::make_tuple(to_text(report), nb::bytes(file.data(), file.size()));
+  }
+
   nb::str profile(const nb::list& feeds, int warmup, int runs, bool trace) const {
     const Views views(feeds);
     return to_text(call([&] { return session_.profile(views.get(), {warmup, runs, trace}); }));
@@ -297,6 +311,8 @@ void define(nb::module_& module) {
       .def("stream", &BoundSession::stream, nb::rv_policy::take_ownership)
       .def("run_streams", &BoundSession::run_streams)
       .def("explain", &BoundSession::explain)
+      .def("verify", &BoundSession::verify, "feeds"_a, "tolerance"_a.none(), "expected"_a,
+           "reduces"_a)
       .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a, "trace"_a);
 }
 

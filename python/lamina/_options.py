@@ -4,7 +4,9 @@ The engine judges the values. Each function takes the option's name, for its err
 """
 
 import numbers
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,13 +42,20 @@ def to_switch(name: str, value: object) -> bool:
     return bool(value)
 
 
-def to_seconds(name: str, value: object) -> float:
+def to_real(name: str, value: object, wanted: str = "a number") -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise _wrong(name, "a number of seconds", value)
+        raise _wrong(name, wanted, value)
     try:
         return float(value)
     except OverflowError:
         raise InvalidInput(f"{name} is out of range: {value}") from None
+
+
+def to_new_file(name: str, value: object) -> Path:
+    path = Path(os.fsdecode(value)) if isinstance(value, str | os.PathLike) else None
+    if path is None or path.is_dir() or not path.parent.is_dir():
+        raise _wrong(name, "the path of a file in a folder that exists", value)
+    return path
 
 
 def to_word(name: str, value: object) -> str:

@@ -4,8 +4,10 @@ import json
 import math
 import operator
 import os
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from . import _native
 from ._arrays import Array, DType, Form, Tagged, dtype_of, form_of, items_of, tag_buffer, tag_feeds
 from ._errors import InvalidInput, InvalidModel
-from ._options import to_integer, to_names, to_seconds, to_seed, to_switch, to_word
+from ._options import to_integer, to_names, to_new_file, to_real, to_seed, to_switch, to_word
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,34 @@ class Session:
         """The steps that a run on these inputs takes, and why a node is not fused or not run."""
         return dict(json.loads(self._native.explain(tag_feeds(feeds, self._dtypes))))
 
+    def verify(
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        tolerance: float | None = None,
+        expect: Mapping[str, Any] | None = None,
+        reduce: str | os.PathLike[str] | None = None,
+    ) -> dict[str, Any]:
+        """Checks each step of a real run against the file's own nodes in plain loops.
+
+        Args:
+            feeds: As for `run`.
+            tolerance: The relative L2 error that floating-point values may have. By default 1e-4,
+                or 5e-3 for float16 and 2e-2 for bfloat16.
+            expect: What some of the outputs should be, by name.
+            reduce: Where to write the first step at fault, as an ONNX file that holds its inputs.
+        """
+        path = None if reduce is None else to_new_file("reduce", reduce)
+        text, file = self._native.verify(
+            tag_feeds(feeds, self._dtypes),
+            None if tolerance is None else to_real("tolerance", tolerance),
+            [] if expect is None else tag_feeds(dict(items_of(expect, "expect")), {}),
+            path is not None,
+        )
+        if path is not None and file:
+            _write_whole(path, file)
+        return {**json.loads(text), "reduced": str(path) if file else None}
+
     def profile(
         self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20, trace: bool = False
     ) -> dict[str, Any]:
@@ -204,7 +234,7 @@ class Runner:
                 data, the buffer is contiguous and at least large enough.
             timeout: Seconds after which the run raises `Cancelled`, before its next step.
         """
-        timeout = None if timeout is None else to_seconds("timeout", timeout)
+        timeout = None if timeout is None else to_real("timeout", timeout, "a number of seconds")
         buffers = [] if out is None else [tag_buffer(*item) for item in items_of(out, "out")]
         for name, code, dtype, shape in self._sized:
             if out is None or name not in out:
@@ -292,3 +322,10 @@ def _to_shape(name: str, shape: Sequence[int]) -> list[int]:
         return [operator.index(size) for size in shape]
     except TypeError:
         raise InvalidInput(f'the shape of "{name}" must be whole numbers, not {shape!r}') from None
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(content)
+        draft.replace(path)

@@ -184,8 +184,7 @@ class Runner::Impl {
   }
 
   void run_segments(const Feeds& feeds, const Named<TensorView>& out, const RunControl& control) {
-    const std::vector<Tensor> tensors =
-        session_->executable->run(gather_feeds(feeds, session_->inputs), control);
+    const std::vector<Tensor> tensors = session_->executable->run(session_->gather(feeds), control);
     Named<TensorView> results;
     for (size_t index = 0; index < tensors.size(); ++index) {
       const std::string& name = outputs_[index].name;

@@ -5,6 +5,7 @@
 #include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
+#include "inspect/verify.h"
 #include "onnx/reader.h"
 #include "passes/clean_up.h"
 
@@ -49,7 +50,17 @@ void Session::Impl::refuse_fixed(const Feeds& feeds) const {
 
 std::vector<Tensor> Session::Impl::gather(const Feeds& feeds) const {
   refuse_fixed(feeds);
-  return gather_feeds(feeds, inputs);
+  return with_samples(gather_feeds(feeds, inputs), inputs);
+}
+
+std::vector<Tensor> Session::Impl::with_samples(std::vector<Tensor> tensors,
+                                                std::span<const ValueInfo> declared) const {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (!tensors[index] && model.samples.contains(declared[index].name)) {
+      tensors[index] = model.samples.at(declared[index].name);
+    }
+  }
+  return tensors;
 }
 
 Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
@@ -91,6 +102,16 @@ std::string Session::info() const {
 std::string Session::explain(const Feeds& feeds) const {
   return reporting_exhaustion([&] {
     return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds), impl_->machine);
+  });
+}
+
+std::string Session::verify(const Feeds& feeds, const VerifyOptions& options) const {
+  check_names(options.expected, impl_->outputs, "output");
+  for (const auto& [name, view] : options.expected) {
+    check_address(view, name);
+  }
+  return reporting_exhaustion([&] {
+    return lamina::verify(impl_->model, *impl_->executable, impl_->gather(feeds), options);
   });
 }
 

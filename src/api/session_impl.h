@@ -23,6 +23,10 @@ class Session::Impl {
   /// A checked tensor for each input, in order.
   std::vector<Tensor> gather(const Feeds& feeds) const;
 
+  /// Puts the file's samples in the place of those inputs that were left out.
+  std::vector<Tensor> with_samples(std::vector<Tensor> tensors,
+                                   std::span<const ValueInfo> declared) const;
+
   Model model;
   std::optional<WeightCount> weights;
   Machine machine;

@@ -98,7 +98,9 @@ class Stream::Impl {
             input.info.name);
       }
     }
-    return streamer.inputs_for(carried, gather_feeds(feeds, session->frame_inputs));
+    return streamer.inputs_for(
+        carried,
+        session->with_samples(gather_feeds(feeds, session->frame_inputs), session->frame_inputs));
   }
 
   Named<Tensor> results_among(Tensors outputs) const {

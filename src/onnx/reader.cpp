@@ -1,11 +1,14 @@
 #include "onnx/reader.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/os.h"
 #include "onnx/builder.h"
 #include "onnx/diagnosis.h"
 #include "onnx/text.h"
 #include "onnx/wire.h"
+#include "onnx/writer.h"
 
 namespace lamina::onnx {
 namespace {
@@ -50,6 +53,23 @@ ModelProto parse_whole_model(std::string_view bytes) {
   return proto;
 }
 
+/// Makes inputs again of the initializers that the file lists among them.
+void take_samples(const GraphProto& proto, Model& model) {
+  Graph& graph = model.graph;
+  for (const ValueInfoProto& input : proto.inputs) {
+    const std::string name = to_text(input.name);
+    for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+      Value& value = graph.values[id];
+      if (value.constant && value.info.name == name) {
+        value.info = {
+            .name = name, .dtype = value.constant.dtype(), .shape = input.shape, .optional = true};
+        model.samples[name] = std::exchange(value.constant, {});
+        graph.inputs.push_back(id);
+      }
+    }
+  }
+}
+
 Model read(std::string_view bytes, ExternalData external) {
   const ModelProto proto = parse_whole_model(bytes);
   if (proto.graph->outputs.empty()) {
@@ -66,6 +86,9 @@ Model read(std::string_view bytes, ExternalData external) {
   }
   for (const auto& [key, value] : proto.metadata) {
     model.metadata[to_text(key)] = to_text(value);
+  }
+  if (model.metadata.contains(kSamplesKey)) {
+    take_samples(*proto.graph, model);
   }
   return model;
 }

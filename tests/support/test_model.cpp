@@ -136,7 +136,7 @@ std::string TestModel::node(const std::string& type, const Names& inputs,
   return nodes(type, inputs, 1, attributes)[0];
 }
 
-Session TestModel::load(const Options& options, const Names& outputs, bool fixed_shapes) const {
+std::string TestModel::file(const Names& outputs, bool fixed_shapes) const {
   std::string graph = graph_;
   for (const auto& [name, feed] : inputs_) {
     graph += encode_input(name, feed, fixed_shapes);
@@ -144,7 +144,11 @@ Session TestModel::load(const Options& options, const Names& outputs, bool fixed
   for (const std::string& name : outputs) {
     graph += pb::output(name);
   }
-  const std::string bytes = pb::model(graph, 24);
+  return pb::model(graph, 24);
+}
+
+Session TestModel::load(const Options& options, const Names& outputs, bool fixed_shapes) const {
+  const std::string bytes = file(outputs, fixed_shapes);
   return Session::from_bytes(bytes.data(), bytes.size(), options);
 }
 

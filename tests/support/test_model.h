@@ -52,10 +52,12 @@ class TestModel {
 
   /// The model's inputs take any shape.
   Session load(const Options& options = {}) const;
+  std::string file() const { return file(outputs_, false); }
   Feeds feeds() const;
 
  private:
   std::string fresh_name(const std::string& stem) { return stem + std::to_string(names_++); }
+  std::string file(const Names& outputs, bool fixed_shapes) const;
   Session load(const Options& options, const Names& outputs, bool fixed_shapes) const;
 
   std::mt19937 random_;

@@ -1,0 +1,160 @@
+#include "inspect/verifier.h"
+
+#include <algorithm>
+#include <future>
+
+#include "base/elements.h"
+#include "inspect/difference.h"
+#include "lamina/error.h"
+#include "ops/control.h"
+#include "ops/registry.h"
+
+namespace lamina {
+namespace {
+
+/// The oracle's own values for those that a step wrote. Where it has none, as for a random draw or
+/// after it went another way at a branch, it goes on from the step's.
+std::vector<Tensor> follow(Oracle& pure, const Results& results) {
+  std::optional<Derivation> derivation;
+  try {
+    derivation = pure.derive(results.ids);
+  } catch (const Error&) {
+    derivation.reset();
+  }
+  std::vector<Tensor> own = results.tensors;
+  for (size_t index = 0; index < own.size(); ++index) {
+    own[index] = derivation ? derivation->facts.at(results.ids[index]).value : own[index];
+    pure.hold(results.ids[index], own[index]);
+  }
+  return own;
+}
+
+/// A backend may compute in more bits than the file.
+Tensor in_type_of(const Tensor& like, const Tensor& tensor) {
+  if (tensor.dtype() == like.dtype() || !is_floating(like.dtype()) ||
+      !is_floating(tensor.dtype())) {
+    return tensor;
+  }
+  Tensor rounded(like.dtype(), tensor.shape());
+  store(to_doubles(tensor), rounded);
+  return rounded;
+}
+
+}  // namespace
+
+void Verifier::start(const Graph& original, std::span<const ValueId> ids,
+                     std::span<const Tensor> inputs) {
+  Level& level = levels_.emplace_back(original);
+  for (size_t index = 0; index < ids.size(); ++index) {
+    level.local.hold(ids[index], inputs[index]);
+    level.pure.hold(ids[index], inputs[index]);
+  }
+}
+
+void Verifier::finish() {
+  if (levels_.size() > 1) {
+    levels_.pop_back();
+  }
+}
+
+void Verifier::enter(const std::shared_ptr<const Plan>& plan) {
+  plan_ = plan;
+  next_step_ = 0;
+  for (const std::shared_ptr<const Plan>& known : plans) {
+    if (are_alike(*known, *plan)) {
+      return;
+    }
+    next_step_ += known->steps.size();
+  }
+  plans.push_back(plan);
+  findings.resize(next_step_ + plan->steps.size());
+}
+
+void Verifier::see(const Step& step, Reader read) {
+  const Graph& graph = *plan_->graph;
+  Results results;
+  if (step.inputs.size() == 1 && step.outputs.size() == 1 &&
+      step.inputs[0].value == step.outputs[0].value) {
+    record(next_step_++, examine_copy(step, read), results);
+    return;
+  }
+  for (const Binding& binding : step.outputs) {
+    const ValueId id = graph.values[binding.value].original;
+    if (id != kNoValue) {
+      results.ids.push_back(id);
+      results.tensors.push_back(read(binding));
+    }
+  }
+  record(next_step_++, examine(results, true), results);
+}
+
+void Verifier::learn(const std::shared_ptr<const Plan>& plan, const Facts& facts) {
+  const Node& node = plan->graph->nodes[0];
+  Results results;
+  for (const ValueId id : node.writes()) {
+    if (plan->graph->values[id].original != kNoValue) {
+      results.ids.push_back(plan->graph->values[id].original);
+      results.tensors.push_back(facts[id].value);
+    }
+  }
+  enter(plan);
+  // The steps of a loop's body have been judged, and the loop would add up their errors.
+  record(next_step_, examine(results, operator_as<Repetition>(node) == nullptr), results);
+}
+
+Finding Verifier::examine_output(size_t index, const Tensor& output) {
+  return examine({{levels_.back().local.graph().outputs[index]}, {output}}, true);
+}
+
+Finding Verifier::examine_copy(const Step& step, Reader read) {
+  const ValueId id = step.inputs[0].value;
+  const Tensor from = read(step.inputs[0]);
+  const Tensor to = read(step.outputs[0]);
+  const double error = relative_error(to, from);
+  return {{.is_checked = true,
+           .is_ok = error == 0,
+           .error = error,
+           .reason = error == 0 ? "" : describe_difference(plan_->graph->name(id), to, from)},
+          levels_.back().accumulated[plan_->graph->values[id].original],
+          has_non_finite(to)};
+}
+
+Finding Verifier::examine(const Results& results, bool is_judged) {
+  Level& level = levels_.back();
+  std::future<std::vector<Tensor>> following =
+      std::async(threads_ > 1 ? std::launch::async : std::launch::deferred,
+                 [&] { return follow(level.pure, results); });
+  Finding finding{is_judged ? judge(level.local, results, tolerance_) : Judgement()};
+  const std::vector<Tensor> pure = following.get();
+  for (size_t index = 0; index < pure.size(); ++index) {
+    const Tensor& got = results.tensors[index];
+    const double accumulated = relative_error(got, pure[index], finding.judgement.floor);
+    level.accumulated[results.ids[index]] = accumulated;
+    finding.accumulated_error = std::max(finding.accumulated_error, accumulated);
+    finding.has_non_finite = finding.has_non_finite || has_non_finite(got);
+    level.local.hold(results.ids[index], in_type_of(pure[index], got));
+  }
+  return finding;
+}
+
+void Verifier::record(size_t step, Finding finding, const Results& results) {
+  Judgement& judgement = finding.judgement;
+  Derivation derivation = std::exchange(judgement.derivation, {});
+  if (!judgement.is_ok && !first_fault) {
+    first_fault = {step, &levels_.back().local.graph(), std::move(derivation), results.ids};
+  }
+  if (finding.has_non_finite && !first_non_finite) {
+    first_non_finite = step;
+  }
+  Finding& known = findings[step];
+  known.accumulated_error = std::max(known.accumulated_error, finding.accumulated_error);
+  known.has_non_finite = known.has_non_finite || finding.has_non_finite;
+  const auto severity = [](const Judgement& of) {
+    return std::tuple(!of.is_ok, of.is_checked, of.error);
+  };
+  if (severity(judgement) > severity(known.judgement)) {
+    known.judgement = std::move(judgement);
+  }
+}
+
+}  // namespace lamina
