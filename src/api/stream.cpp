@@ -209,7 +209,11 @@ std::vector<Named<Tensor>> Session::run_streams(const std::vector<Stream*>& stre
     std::vector<Tensors> next(members.size());
     std::vector<Named<Tensor>> results(members.size());
     for (size_t index = 0; index < members.size(); ++index) {
-      next[index] = impl_->streamer->carry(std::move(inputs[index]), outputs[index]);
+      try {
+        next[index] = impl_->streamer->carry(std::move(inputs[index]), outputs[index]);
+      } catch (const Error&) {
+        rethrow_with_context(fmt::format("stream {}", index));
+      }
       results[index] = members[index]->results_among(std::move(outputs[index]));
     }
     for (size_t index = 0; index < members.size(); ++index) {
