@@ -79,6 +79,29 @@ Results expand_qlinear_concat(Expansion& op) {
   return requantized(op, op.edit.before("Concat", parts, op.attributes({"axis"})), 0, op.input(2));
 }
 
+Results expand_qlinear_where(Expansion& op) {
+  const ValueId y = op("Where", {op.input(0), dequantized(op, 1), dequantized(op, 4)});
+  return requantized(op, y, 7, op.input(1));
+}
+
+/// The weights are transposed, with a scale and a zero point for each direction or each column.
+/// ONNX Runtime also rounds the data and the hidden state to bytes, which only adds error.
+Results expand_dynamic_quantize_lstm(Expansion& op) {
+  const auto weight = [&](std::size_t index, std::size_t scale) {
+    const auto by_row = [&](ValueId parameter) {
+      return op("Reshape", {op.cast(parameter, DType::float32), op.list({0, -1, 1})});
+    };
+    const ValueId rows = op("Transpose", {op.input(index)}, {{"perm", Shape{0, 2, 1}}});
+    const ValueId centred = op("Sub", {op.cast(rows, DType::float32), by_row(op.input(scale + 1))});
+    return op("Mul", {centred, by_row(op.input(scale))});
+  };
+  return op.edit.before(3, "LSTM",
+                        {op.input(0), weight(1, 8), weight(2, 10), op.optional(3), op.optional(4),
+                         op.optional(5), op.optional(6), op.optional(7)},
+                        op.attributes({"activation_alpha", "activation_beta", "activations", "clip",
+                                       "direction", "hidden_size", "input_forget"}));
+}
+
 /// The bias is added to the integer sums. Without a scale for the result, that is not quantised.
 Results expand_qgemm(Expansion& op) {
   const auto matrix = [&](std::size_t index, const char* transposed) {
@@ -107,6 +130,7 @@ ValueId scaled_product(Expansion& op, const std::vector<ValueId>& a,
 std::vector<ExpansionRow> quantized_expansions() {
   return {
       {"com.microsoft.DequantizeLinear", expand_dequantize_linear},
+      {"com.microsoft.DynamicQuantizeLSTM", expand_dynamic_quantize_lstm},
       {"com.microsoft.DynamicQuantizeMatMul", expand_dynamic_quantize_matmul},
       {"com.microsoft.MatMulIntegerToFloat", expand_matmul_integer_to_float},
       {"com.microsoft.QGemm", expand_qgemm},
@@ -118,6 +142,7 @@ std::vector<ExpansionRow> quantized_expansions() {
       {"com.microsoft.QLinearMul", expand_qlinear_binary},
       {"com.microsoft.QLinearSigmoid", expand_qlinear_activation},
       {"com.microsoft.QLinearSoftmax", expand_qlinear_softmax},
+      {"com.microsoft.QLinearWhere", expand_qlinear_where},
       {"com.microsoft.QuantizeLinear", expand_quantize_linear},
   };
 }

@@ -335,11 +335,31 @@ def test_quantized_operators(dtype):
     compare("QLinearGlobalAveragePool", *a, *result, channels_last=0)
     compare("QLinearAveragePool", *a, *result, kernel_shape=[3, 3], pads=[1] * 4, strides=[2, 2])
     compare("QLinearConcat", *result, *a, *b, axis=1)
+    compare("QLinearWhere", normal(6, 6) > 0, *a, *b, *result)
     for opset in (11, 13):
         fractions = bytes_of(dtype, scale=1 / 256, zero=-128)[1:]
         model, feeds = one_node("QLinearSoftmax", *a, *fractions, axis=2)
         model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
         check(model, feeds)
+
+
+@pytest.mark.parametrize("columns", [(), (4 * SIZE,)])
+@pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("bidirectional", 2)])
+def test_a_quantized_lstm_computes_in_floats(columns, direction, count):
+    stored, parameters, reals = [], [], []
+    for depth in WIDTH, SIZE:
+        elements = whole(np.uint8, 0, 255, count, depth, 4 * SIZE)
+        scale = (1 + np.abs(normal(count, *columns))) / 900
+        stored.append(Fixed(elements))
+        parameters += [Fixed(scale), Fixed(np.full(scale.shape, 125, np.uint8))]
+        real = (elements.astype(np.float32) - 125) * scale.reshape(count, 1, -1)
+        reals.append(Fixed(real.transpose(0, 2, 1)))
+    rest = weight(count, 8 * SIZE), None, normal(count, TOKENS, SIZE) / 3, None, None
+    keywords = {"outputs": "yhc", "hidden_size": SIZE, "direction": direction}
+    case = one_node("DynamicQuantizeLSTM", X, *stored, *rest, *parameters, **keywords)
+    check(*case, run_onnxruntime(*one_node("LSTM", X, *reals, *rest, domain="", **keywords)))
+    # ONNX Runtime rounds the data to steps of about 0.02.
+    check(*case, tolerance=0.03)
 
 
 def test_shrink_keeps_the_sign_of_its_threshold_for_unsigned_data():
