@@ -78,6 +78,10 @@ Labels::Labels(std::string path, const std::vector<ValueInfo>& outputs) : path_(
     refuse("--labels needs one output, and the model gives {}; pick one with --outputs",
            names_of(outputs));
   }
+  if (outputs[0].sequence || outputs[0].optional) {
+    refuse("--labels needs a tensor of scores, and \"{}\" is a sequence or an optional",
+           outputs[0].name);
+  }
   const std::string text = read_file(path_);
   labels_ = about_file(path_, [&] { return parse_labels(text); });
 }

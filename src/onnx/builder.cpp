@@ -215,7 +215,7 @@ Attribute Builder::build_body(const AttributeProto& proto, Node& node, Scope& sc
   inner.conditions.clear();
   Builder builder(
       context_, [&](std::string_view name) { return value(name, scope); }, &draft_.graph);
-  const auto body =
+  auto body =
       std::make_shared<const Graph>(builder.build(parse_graph(proto.bytes), std::move(inner)));
   // Loop's first inputs are optional, and must keep their places.
   node.inputs.resize(std::max<std::size_t>(node.inputs.size(), node.type == "Loop" ? 2 : 0),

@@ -46,10 +46,7 @@ TileProducts::TileProducts(const Lowering& lowering, StepBuilder& step, const Ti
   // Each block reads all the weights, so the less they fit in cache, the more tiles it takes.
   const bool streams =
       matrices * layout_.floats() * sizeof(float) > lowering.processor.level2_bytes / 2;
-  int64_t block_tiles = streams ? 36 : 12;
-  if (getenv("BT")) {
-    block_tiles = atoi(getenv("BT"));
-  }
+  const int64_t block_tiles = streams ? 36 : 12;
   blocks_ = Pieces(tiles, block_tiles, tiles > block_tiles ? 6 : 1);
   input_positions_ = position_stride(blocks_.size() * input_width_);
   product_positions_ = position_stride(

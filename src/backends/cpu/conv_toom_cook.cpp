@@ -122,7 +122,7 @@ class ToomCookConv {
         outputs_(problem.group_outputs()),
         first_output_(problem.op.transposed ? first_gathered(geometry_.axes[scheme.axis]) : 0),
         layout_(lowering.kernels, scheme.points, count_strands(problem, scheme) * inputs_, outputs_,
-                getenv("CC") ? atoi(getenv("CC")) : kChunkColumns),
+                kChunkColumns),
         products_(lowering, step, layout_, count_line_tiles(problem, scheme), problem.groups,
                   scheme.phases),
         input_(lowering.read_pixels(step, problem.data)),
@@ -358,9 +358,6 @@ void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvC
       if (!fits_toom_cook(problem, axis)) {
         break;
       }
-      if (getenv("PT") && atoi(getenv("PT")) != points) {
-        continue;
-      }
       const LineScheme scheme(problem, LineScheme::variant_of(axis, points));
       const int64_t strands = count_strands(problem, scheme);
       const int64_t joined =
@@ -376,8 +373,7 @@ void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvC
           static_cast<double>(problem.groups) * static_cast<double>(tiles) * tile_cycles +
           product_cycles(lowering, problem, problem.groups * scheme.phases * points, tiles,
                          strands * inputs, problem.group_outputs());
-      best.consider({getenv("PT") ? cycles / 100 : cycles * kMargin, lower_toom_cook_conv,
-                     LineScheme::variant_of(axis, points)});
+      best.consider({cycles * kMargin, lower_toom_cook_conv, LineScheme::variant_of(axis, points)});
     }
   }
 }
