@@ -13,37 +13,37 @@ g (float[8,64] x, float[64,32] w) => (float[8,32] y, int64[8,1] best) {
 }""").SerializeToString()
 
 
-def test_a_sound_model_passes(lamina_command):
-    assert "0 at fault" in lamina_command("verify", MODEL).stdout
-    report = lamina_command.json("verify", MODEL, "--reduce", "bug.onnx")
+def test_a_sound_model_passes(command):
+    assert "0 at fault" in command("verify", MODEL).stdout
+    report = command.json("verify", MODEL, "--reduce", "bug.onnx")
     assert (report["ok"], report["first_failure"], report["reduced"]) == (True, None, None)
     assert not Path("bug.onnx").exists()
 
 
-def test_a_fault_is_named_and_its_reduced_file_shows_it_again(lamina_command):
+def test_a_fault_is_named_and_its_reduced_file_shows_it_again(command):
     flags = ["--tolerance", "1e-12"]
-    done = lamina_command("verify", MODEL, *flags, "--reduce", "bug.onnx", status=1)
+    done = command("verify", MODEL, *flags, "--reduce", "bug.onnx", status=1)
     assert 'MatMul at "product", is at fault: "product"[' in done.stderr
     assert "FAULT" in done.stdout and "bug.onnx" in done.stdout
     errors = []
     for model in (MODEL, "bug.onnx"):
-        report = json.loads(lamina_command("verify", model, *flags, "--json", status=1).stdout)
+        report = json.loads(command("verify", model, *flags, "--json", status=1).stdout)
         errors.append(report["steps"][report["first_failure"]]["error"])
     assert errors[0] == errors[1] > 0
-    lamina_command("run", "bug.onnx")
+    command("run", "bug.onnx")
 
 
-def test_expected_outputs(lamina_command):
+def test_expected_outputs(command):
     rng = np.random.default_rng(0)
     x, w = rng.standard_normal((8, 64), np.float32), rng.standard_normal((64, 32), np.float32)
     best = (x @ w).argmax(1)[:, None]
     for name, array in dict(x=x, w=w, y=np.tanh(x @ w), best=best, worse=best + 1).items():
         np.save(name, array)
     flags = ["verify", MODEL, "-i", "x.npy", "w.npy", "--expect", "y.npy"]
-    lamina_command(*flags, "best=best.npy")
-    done = lamina_command(*flags, "best=worse.npy", status=1)
+    command(*flags, "best=best.npy")
+    done = command(*flags, "best=worse.npy", status=1)
     assert 'an output differs: "best"[0,0]' in done.stderr
-    assert 'no output "z"' in lamina_command.error(*flags, "z=best.npy")
+    assert 'no output "z"' in command.error(*flags, "z=best.npy")
 
 
 @pytest.mark.parametrize(
@@ -56,5 +56,5 @@ def test_expected_outputs(lamina_command):
         (["--reduce", "./model.onnx"], "overwrite the model"),
     ],
 )
-def test_bad_flags(lamina_command, flags, words):
-    assert words in lamina_command.error("verify", MODEL, *flags)
+def test_bad_flags(command, flags, words):
+    assert words in command.error("verify", MODEL, *flags)

@@ -108,9 +108,9 @@ def test_a_nan_that_the_file_makes_is_named_and_no_fault():
 @pytest.mark.parametrize(
     "tail",
     [
-        "y = Floor(product)",
+        "whole = Floor(product)\n y = Sub(product, whole)",
         "y = Sub(product, almost)",
-        "rounded = Round(product)\n y = Mul(rounded, almost)",
+        "gap = Sub(product, almost)\n y = Round(gap)",
     ],
 )
 def test_a_step_that_magnifies_rounding_is_no_false_alarm(tail):
@@ -120,7 +120,7 @@ def test_a_step_that_magnifies_rounding_is_no_false_alarm(tail):
     report = load_text(f"""g (float[N,K] x, float[K,M] w, float[N,M] almost) => (float[N,M] y) {{
         product = MatMul(x, w)
         {tail}
-    }}""").verify(feeds, tolerance=2e-6)
+    }}""").verify(feeds)
     (step,) = computing_steps(report)
     assert step["error"] > step["tolerance"]
     assert report["ok"] and step["sensitive"]
