@@ -142,9 +142,13 @@ double Envelope::error_of(const Tensor& got, double floor) const {
   for (size_t index = 0; index < values.size(); ++index) {
     const double value = values[index];
     const bool is_excused = std::isnan(value) && may_be_nan_[index];
-    nearest[index] = is_excused             ? value
-                     : value >= low_[index] ? std::min(value, high_[index])
-                                            : low_[index];
+    // A few trials seldom reach the ends of the true range, as at the teeth of x - Floor(x).
+    const double width = high_[index] - low_[index];
+    const double margin = std::isfinite(width) ? width / 2 : 0;
+    nearest[index] = is_excused || (value >= low_[index] - margin && value <= high_[index] + margin)
+                         ? value
+                     : value > high_[index] ? high_[index] + margin
+                                            : low_[index] - margin;
   }
   return distance(values, nearest, to_doubles(want_), floor);
 }

@@ -37,7 +37,8 @@ def test_expected_outputs(command):
     rng = np.random.default_rng(0)
     x, w = rng.standard_normal((8, 64), np.float32), rng.standard_normal((64, 32), np.float32)
     best = (x @ w).argmax(1)[:, None]
-    for name, array in dict(x=x, w=w, y=np.tanh(x @ w), best=best, worse=best + 1).items():
+    arrays = {"x": x, "w": w, "y": np.tanh(x @ w), "best": best, "worse": best + 1}
+    for name, array in arrays.items():
         np.save(name, array)
     flags = ["verify", MODEL, "-i", "x.npy", "w.npy", "--expect", "y.npy"]
     command(*flags, "best=best.npy")
