@@ -9,6 +9,7 @@
 #include "frames.h"
 #include "labels.h"
 #include "messages.h"
+#include "page.h"
 #include "sound/rates.h"
 #include "step_tables.h"
 #include "verdict.h"
@@ -178,14 +179,17 @@ void info(const Request& request) {
 
 void explain(const Request& request) {
   std::optional<Baseline> baseline = baseline_of(request, std::nullopt);
+  const PageFile page(request.html, request.model);
   const Options options = options_of(request);
   const Session session(request.model, options);
   const Named<Tensor> inputs = first_inputs(session, options, request);
   Json report = Json::parse(session.explain(feeds_of(inputs)));
+  page.profile_and_write(session, feeds_of(inputs));
   present(report, baseline, request.style, [&] { print_explanation(report); });
 }
 
 void verify(const Request& request) {
+  const PageFile page(request.html, request.model);
   const Options options = options_of(request);
   const Session session(request.model, options);
   const Named<Tensor> inputs = first_inputs(session, options, request);
@@ -204,6 +208,7 @@ void verify(const Request& request) {
     };
   }
   Json report = Json::parse(session.verify(feeds_of(inputs), checks));
+  page.profile_and_write(session, feeds_of(inputs), report.dump());
   report["reduced"] = reduced;
   if (request.style == Style::json) {
     print_json(report);
@@ -220,6 +225,7 @@ void bench(const Request& request) {
   if (request.trace) {
     check_writable_file(*request.trace);
   }
+  const PageFile page(request.html, request.model);
   const Options options = options_of(request);
   const Clock::time_point before_load = Clock::now();
   const Session session(request.model, options);
@@ -238,6 +244,7 @@ void bench(const Request& request) {
     StagedFile(*request.trace, report.at("trace").dump() + "\n").commit();
     report.erase("trace");
   }
+  page.write(report.dump());
   present(report, baseline, request.style, [&] { print_bench(report, request.steps); });
 }
 

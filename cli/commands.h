@@ -28,6 +28,7 @@ struct Request {
   ProfileOptions profile;
   bool steps = false;
   std::optional<std::string> trace;
+  std::optional<std::string> html;
   std::optional<std::string> baseline;
   /// A fraction.
   double max_slowdown = 0.1;

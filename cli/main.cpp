@@ -214,6 +214,12 @@ void add_run(CLI::App& app, Request& request) {
   add_model(command, request);
 }
 
+void add_page_flag(CLI::App& command, Request& request) {
+  Flags(command, "Options")
+      .value("--html", "FILE", "Also write the report as a page for a browser",
+             [&](const std::string& path) { request.html = path; });
+}
+
 void add_bench(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "bench", "Time a model", request, bench);
   Flags flags(command, "Options");
@@ -236,6 +242,7 @@ void add_bench(CLI::App& app, Request& request) {
                request.max_slowdown = fraction_of("--max-slowdown", text);
              })
       ->needs(baseline);
+  add_page_flag(command, request);
   add_input_flags(command, request);
   add_model(command, request);
 }
@@ -245,6 +252,7 @@ void add_explain(CLI::App& app, Request& request) {
   Flags(command, "Options")
       .value("--baseline", "FILE", "Fail if less fused than this earlier --json",
              [&](const std::string& path) { request.baseline = path; });
+  add_page_flag(command, request);
   add_input_flags(command, request);
   add_model(command, request);
 }
@@ -265,6 +273,7 @@ void add_verify(CLI::App& app, Request& request) {
               });
   flags.value("--reduce", "FILE", "Write the first step at fault and its inputs as ONNX",
               [&](const std::string& path) { request.reduce = path; });
+  add_page_flag(command, request);
   add_input_flags(command, request);
   add_model(command, request);
 }

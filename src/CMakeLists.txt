@@ -10,6 +10,15 @@ target_compile_definitions(lamina PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lamina PRIVATE
   lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads)
 
+# The report page's sources, as one string.
+file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS inspect/page/*)
+set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+add_custom_command(OUTPUT page_template.cpp
+  COMMAND ${CMAKE_COMMAND} -DPAGE=${CMAKE_CURRENT_SOURCE_DIR}/inspect/page/page.html
+    -DOUTPUT=page_template.cpp -P ${embed_page}
+  DEPENDS ${page_sources} ${embed_page} VERBATIM)
+target_sources(lamina PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
+
 # Highway compiles each of these several times over, by having it include itself.
 list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -152,6 +152,10 @@ Json describe_steps(const Model& model, const Plans& plans) {
                        {"live_bytes", live_bytes[index]}});
       if (step.origins.empty()) {
         steps.back()["reason"] = why_added(plan, index, first_step);
+      } else if (step.outputs.empty() && plan.buffers.empty()) {
+        for (const ValueId id : plan.graph->nodes[0].writes()) {
+          steps.back()["results"].push_back(plan.graph->name(id));
+        }
       }
     }
   }
