@@ -4,6 +4,7 @@
 #include "lamina/devices.h"
 #include "lamina/error.h"
 #include "lamina/named.h"
+#include "lamina/report_page.h"
 #include "lamina/session.h"
 #include "lamina/tensor.h"
 #include "lamina/value_info.h"

@@ -396,6 +396,21 @@ def test_two_thousand_nodes(page, browser, reach):
     assert len(browser.each("#stage [data-step]")) == 2000
 
 
+def test_a_page_without_times(page, browser):
+    """`report_page` also takes explain's report in place of a profile."""
+    report = page("explain", residual())
+    path = Path("page.html")
+    start, opening, rest = path.read_text("utf-8").partition('type="application/json">')
+    data = json.dumps({"title": "untimed", "profile": report})
+    path.write_text(start + opening + data + rest[rest.index("</script>") :], "utf-8")
+    browser.open(browser.requests[0])
+    assert browser.each("#steps th") == ["#", "Nodes", "Kernel", "Work", "Traffic"]
+    assert browser.each("#roofline .notice code") == ["lamina bench MODEL --html FILE"]
+    browser.press("ArrowDown")
+    assert selected(browser) == 0
+    assert "NaN" not in browser.evaluate("document.body.innerText")
+
+
 def test_dark_and_narrow(page, browser):
     page("explain", residual(), scheme="dark", width=390)
     (background,) = browser.each("body", r"getComputedStyle(e).backgroundColor.match(/\d+/g)")
