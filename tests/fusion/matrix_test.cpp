@@ -8,9 +8,10 @@
 namespace lamina::test {
 namespace {
 
-/// `LAMINA_TEST_SPELLINGS=all` takes every cell in every combination of spellings.
+/// `LAMINA_TEST_MATRIX=whole` takes every cell of every producer, and the convolution's in every
+/// combination of spellings.
 bool takes_whole_matrix() {
-  return os::environment("LAMINA_TEST_SPELLINGS") == "all";
+  return os::environment("LAMINA_TEST_MATRIX") == "whole";
 }
 
 /// Each choice starts at a random way and moves on with `turn`, so that successive turns take both
@@ -57,14 +58,21 @@ std::vector<Feeds> feeds_for(const Cell& cell, const TestModel& model) {
 
 class Matrix : public OnEachTarget {
  protected:
+  /// No choice has more than four ways, so four turns take each. Two targets share them.
+  static std::vector<MatrixWriter> some_spellings(const Cell& cell, const MatrixData& data,
+                                                  unsigned seed) {
+    std::vector<MatrixWriter> spellings;
+    const unsigned first = 2 * target_number();
+    for (unsigned turn = first; turn < first + (takes_whole_matrix() ? 4 : 2); ++turn) {
+      spellings.push_back(spell(cell, data, seed, turn));
+    }
+    return spellings;
+  }
+
   /// All spellings mean the same, so the reference runs only the first.
-  static void check(const Cell& cell, const MatrixData& data, unsigned seed) {
+  static void check(const Cell& cell, const MatrixData& data,
+                    const std::vector<MatrixWriter>& spellings) {
     SCOPED_TRACE(cell.name() + " of " + data.producer.name);
-    const unsigned turn = 2 * target_number();
-    const std::vector<MatrixWriter> spellings =
-        takes_whole_matrix()
-            ? spell_in_every_way(cell, data)
-            : std::vector{spell(cell, data, seed, turn), spell(cell, data, seed, turn + 1)};
     const std::vector<Feeds> feeds = feeds_for(cell, spellings[0].model);
     const Session reference = spellings[0].model.load({.backend = "reference"});
     std::vector<Tensor> wanted;
@@ -142,11 +150,16 @@ TEST(MatrixCells, HaveDataOnBothSidesOfEachBend) {
 }
 
 TEST_P(Matrix, EachGraphOfAConvolutionIsOneKernel) {
-  sample(convolutions(), 1, check);
+  sample(convolutions(), 1, [](const Cell& cell, const MatrixData& data, unsigned seed) {
+    check(cell, data,
+          takes_whole_matrix() ? spell_in_every_way(cell, data) : some_spellings(cell, data, seed));
+  });
 }
 
 TEST_P(Matrix, SoIsEachOfAnotherProducerOrOfNone) {
-  sample(other_producers(), 13, check);
+  sample(other_producers(), 13, [](const Cell& cell, const MatrixData& data, unsigned seed) {
+    check(cell, data, some_spellings(cell, data, seed));
+  });
 }
 
 TEST_P(Matrix, AValueThatIsAskedForStaysRight) {

@@ -46,8 +46,8 @@ ValueId Sketch::input(const Shapes& shapes, float low, float high) {
   return id;
 }
 
-ValueId Sketch::constant(Tensor value) {
-  return add_value(std::move(value));
+ValueId Sketch::constant(const Tensor& value) {
+  return add_value(value);
 }
 
 Sketch::Ids Sketch::nodes(const std::string& type, const Ids& inputs, int outputs,

@@ -28,7 +28,7 @@ class Sketch {
   Sketch(unsigned seed, int64_t most_elements) : random(seed), most_elements_(most_elements) {}
 
   ValueId input(const Shapes& shapes, float low = -1, float high = 1);
-  ValueId constant(Tensor value);
+  ValueId constant(const Tensor& value);
   Ids nodes(const std::string& type, const Ids& inputs, int outputs, Attributes attributes = {});
   void output(ValueId id);
 
