@@ -60,6 +60,7 @@ void Verifier::finish() {
 void Verifier::enter(const std::shared_ptr<const Plan>& plan) {
   plan_ = plan;
   next_step_ = 0;
+  unchecked_writers_.clear();
   for (const std::shared_ptr<const Plan>& known : plans) {
     if (are_alike(*known, *plan)) {
       return;
@@ -78,14 +79,24 @@ void Verifier::see(const Step& step, Reader read) {
     record(next_step_++, examine_copy(step, read), results);
     return;
   }
+  // A view computes nothing. If it is the first to show a step's result as a value of the file,
+  // that step answers for it.
+  const size_t own = next_step_++;
+  const auto shown = !step.run && step.inputs.size() == 1
+                         ? unchecked_writers_.find(step.inputs[0].value)
+                         : unchecked_writers_.end();
+  const size_t answering = shown != unchecked_writers_.end() ? shown->second : own;
   for (const Binding& binding : step.outputs) {
     const ValueId id = graph.values[binding.value].original;
     if (id != kNoValue) {
       results.ids.push_back(id);
       results.tensors.push_back(read(binding));
+    } else {
+      unchecked_writers_[binding.value] = answering;
     }
   }
-  record(next_step_++, examine(results, true), results);
+  record(answering, examine(results, true), results);
+  findings[own].accumulated_error = findings[answering].accumulated_error;
 }
 
 void Verifier::learn(const std::shared_ptr<const Plan>& plan, const Facts& facts) {

@@ -72,6 +72,8 @@ class Verifier final : public StepObserver {
   std::deque<Level> levels_;
   std::shared_ptr<const Plan> plan_;
   std::size_t next_step_ = 0;
+  /// The step that computed each of the plan's values that the file does not have.
+  std::map<ValueId, std::size_t> unchecked_writers_;
 };
 
 }  // namespace lamina

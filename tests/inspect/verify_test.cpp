@@ -140,6 +140,17 @@ TEST_P(Verify, ChecksEveryStepOfASoundRun) {
   EXPECT_GT(report["outputs"][0]["accumulated_error"], 0);
 }
 
+TEST_P(Verify, NamesAKernelWhoseResultTheFileHasOnlyBehindAView) {
+  TestModel& m = net_.m;
+  const std::string hidden =
+      m.node("Conv", {m.input(Shape{1, 4, 5, 5}), m.constant(Shape{4, 4, 1, 1})});
+  m.output(m.node("Relu", {m.node("Flatten", {m.node("Transpose", {hidden})})}));
+  net_.convolutions = {hidden};
+  const Report step =
+      expect_only_the_middle_to_fail(verify_file(m.file(), multiply_middle_by(1.001F)));
+  EXPECT_EQ(step["ops"].get<Names>(), (Names{"Conv", "Relu"}));
+}
+
 TEST_P(Verify, NamesAKernelThatIsOffByAThousandthAndReducesIt) {
   const Report report = verify_file(net_.m.file(), multiply_middle_by(1.001F));
   const Report step = expect_only_the_middle_to_fail(report);
