@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "base/elements.h"
 #include "ops/fused_attention.h"
@@ -296,9 +297,9 @@ void fuse_attention(Graph& graph, const PassContext& context) {
       matches.emplace(index, std::move(*match));
     }
   }
-  for (auto entry = matches.rbegin(); entry != matches.rend(); ++entry) {
-    Node fused = make_attention_node(graph, entry->first, entry->second);
-    graph.nodes.insert(graph.nodes.begin() + entry->first + 1, std::move(fused));
+  for (const auto& [last, match] : std::views::reverse(matches)) {
+    Node fused = make_attention_node(graph, last, match);
+    graph.nodes.insert(graph.nodes.begin() + last + 1, std::move(fused));
   }
 }
 

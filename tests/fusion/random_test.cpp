@@ -1,5 +1,7 @@
 // Random graphs, each fed several sizes in one session, give what the reference gives.
 
+#include <nlohmann/json.hpp>
+
 #include "fusion/fixture.h"
 #include "fusion/sketch.h"
 
@@ -29,6 +31,13 @@ testing::AssertionResult accounts_for(const std::vector<StepSummary>& steps, Nam
                                   << ", not " << testing::PrintToString(computed);
 }
 
+/// Whether each step gives the file's own numbers under the file's names, as `verify` relies on.
+testing::AssertionResult verifies(const Session& session, const Feeds& feeds) {
+  const std::string report = session.verify(feeds);
+  return nlohmann::json::parse(report).at("ok") ? testing::AssertionSuccess()
+                                                : testing::AssertionFailure() << report;
+}
+
 /// The seeds are dealt to the targets, and each target's to this many tests, which shards share.
 constexpr unsigned kParts = 4;
 
@@ -46,6 +55,9 @@ class RandomGraphs : public OnEachTarget {
         for (const StepSummary& step : steps) {
           fused_steps_ += step.ops.size() > 1 ? 1 : 0;
         }
+      }
+      if (result && run == 1 && seed % 4 == 0) {
+        result = verifies(session, graph.feeds[run]);
       }
       if (!result) {
         return result << " in run " << run;
