@@ -279,6 +279,24 @@ void unpool(TestModel& m) {
   m.output(m.one_in(2) ? y : m.node("Neg", {y}));
 }
 
+/// Boxes may be inverted, far larger than the map, or outside it.
+void roi_align(TestModel& m) {
+  const Shape shape{m.between(1, 3), m.between(1, 70), m.between(1, 30), m.between(1, 30)};
+  const int64_t boxes = m.between(1, 9);
+  const float reach = m.pick({10.F, 40.F, 300.F});
+  const std::string images = m.input(make_tensor({boxes}, m.sizes(boxes, 0, shape[0] - 1)));
+  const std::string y = m.node(
+      "RoiAlign",
+      {m.input_in_any_layout(shape), m.input(m.uniform({boxes, 4}, -reach / 8, reach)), images},
+      {{"output_height", m.between(1, 7)},
+       {"output_width", m.between(1, 7)},
+       {"sampling_ratio", m.between(0, 4)},
+       {"spatial_scale", m.pick({1.F, 0.25F})},
+       {"coordinate_transformation_mode",
+        std::string(m.pick({"half_pixel", "output_half_pixel"}))}});
+  m.output(m.one_in(2) ? y : m.node("Flatten", {y}));
+}
+
 }  // namespace
 
 std::vector<Case> convolution_cases() {
@@ -306,6 +324,7 @@ std::vector<Case> convolution_cases() {
       {"planar_pool", planar_pool, "average_pool_planar"},
       {"pool_with_indices", pool_with_indices, "max_pool_with_indices"},
       {"unpool", unpool, "max_unpool"},
+      {"roi_align", roi_align, "roi_align"},
   };
 }
 

@@ -8,7 +8,9 @@
 #include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
 #include "backends/cpu/family.h"
+#include "backends/cpu/roi_align.h"
 #include "backends/cpu/typed.h"
+#include "backends/cpu/unpool.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/rearrange.h"
@@ -31,6 +33,8 @@ Area basic_area() {
       Family{is_one_of<Pool>, takes_pool, lower_pool},
       Family{is_one_of<Reduce>, takes_reduce, lower_reduce},
 
+      unpool_family(),
+      roi_align_family(),
       Family{is_one_of<Resize>, takes_resize, lower_resize},
       Family{is_one_of<Concat>, takes_all, lower_concat},
       Family{is_one_of<Pad>, takes_pad, lower_pad},

@@ -4,7 +4,6 @@
 #include "backends/cpu/family.h"
 #include "backends/cpu/kernels/cells.h"
 #include "backends/cpu/panels.h"
-#include "backends/cpu/unpool.h"
 
 namespace lamina::cpu {
 namespace {
@@ -408,7 +407,7 @@ void lower_recurrent(Lowering& lowering, const Node& node) {
 }  // namespace
 
 Area recurrent_area() {
-  return {{Family{is_one_of<Recurrent>, takes_recurrent, lower_recurrent}, unpool_family()}};
+  return {{Family{is_one_of<Recurrent>, takes_recurrent, lower_recurrent}}};
 }
 
 }  // namespace lamina::cpu

@@ -9,6 +9,7 @@ from bench.architectures import build
 from bench.models import (
     CACHE,
     FEEDS,
+    ON_THE_HUB,
     QUANTIZED,
     SHAPES,
     audio_frame,
@@ -19,7 +20,9 @@ from bench.models import (
     phonemes,
     sentence,
 )
+from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw
+from tokenizers import Tokenizer
 
 # The exporter warns of its own deprecation and of what it takes for constant.
 pytestmark = pytest.mark.filterwarnings(
@@ -27,6 +30,9 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 NAMES = [name for name in FEEDS if name not in SHAPES]
+PROSE = """The ferry left the harbour an hour late, because fog still lay over the bay. Most of the
+passengers stayed inside and drank coffee, while a few children ran to the rail to look for seals.
+By noon the sun had come out, and the island was close enough to count its houses. """
 
 
 def padded_sentences():
@@ -34,6 +40,17 @@ def padded_sentences():
     feeds["attention_mask"][1, 25:] = 0
     feeds["token_type_ids"][2, 20:] = 1
     return feeds
+
+
+def english(*lengths):
+    """Texts of that many tokens, padded to the longest."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(ON_THE_HUB["minilm"][0], "tokenizer.json"))
+    tokenizer.no_padding()
+    ids = np.zeros((len(lengths), max(lengths)), np.int64)
+    for row, length in zip(ids, lengths, strict=True):
+        tokenizer.enable_truncation(length)
+        row[:length] = tokenizer.encode(PROSE * 8).ids
+    return {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": ids * 0}
 
 
 def pages(batch, height, width):
@@ -51,7 +68,9 @@ def noises(*shapes):
 OTHER_FEEDS = {
     "conv1d": noises((2, 1, 8000), (1, 1, 12345)),
     "minilm": [sentence(1), sentence(7), padded_sentences(), sentence(301)],
-    "minilm_int8": [sentence(7), padded_sentences(), sentence(301)],
+    # On random tokens one tie in a quantiser grows until ONNX Runtime differs from itself by over
+    # a tenth, between its levels of optimisation. So these are English.
+    "minilm_int8": [english(8), english(15, 40, 26), english(301)],
     "dinov2": noises((2, 3, 98, 154), (1, 3, 182, 70)),
     # It takes 30 seconds, no more and no less.
     "whisper_encoder": noises((2, 80, 3000), (3, 80, 3000)),
