@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from bench.architectures import build
+from bench.engines import ort_session
 from bench.models import (
     CACHE,
     FEEDS,
@@ -23,6 +24,8 @@ from bench.models import (
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw
 from tokenizers import Tokenizer
+
+import lamina
 
 # The exporter warns of its own deprecation and of what it takes for constant.
 pytestmark = pytest.mark.filterwarnings(
@@ -68,9 +71,8 @@ def noises(*shapes):
 OTHER_FEEDS = {
     "conv1d": noises((2, 1, 8000), (1, 1, 12345)),
     "minilm": [sentence(1), sentence(7), padded_sentences(), sentence(301)],
-    # On random tokens one tie in a quantiser grows until ONNX Runtime differs from itself by over
-    # a tenth, between its levels of optimisation. So these are English.
-    "minilm_int8": [english(8), english(15, 40, 26), english(301)],
+    # Longer and random texts have a test of their own, below.
+    "minilm_int8": [english(8), english(15, 40, 26), english(100)],
     "dinov2": noises((2, 3, 98, 154), (1, 3, 182, 70)),
     # It takes 30 seconds, no more and no less.
     "whisper_encoder": noises((2, 80, 3000), (3, 80, 3000)),
@@ -98,6 +100,19 @@ def dynamic_file(name):
 def test_matches_onnx_runtime_at_each_size(name, check_outputs):
     tolerance = 1e-1 if name in QUANTIZED else 5e-4
     check_outputs(dynamic_file(name), [FEEDS[name](), *OTHER_FEEDS[name]], tolerance)
+
+
+@pytest.mark.parametrize("feeds", [padded_sentences(), sentence(301), english(301)])
+def test_int8_is_as_near_the_float_model_as_onnx_runtime_is(feeds):
+    """One tie in a quantiser grows through these until ONNX Runtime differs from itself by a tenth,
+    between its levels of optimisation. So its result is no oracle for another engine's."""
+    path = model_file("minilm_int8")
+    session = lamina.Session(path)
+    assert session.verify(feeds)["ok"]
+    (want,) = ort_session(model_file("minilm"), threads=1).run(None, feeds)
+    (theirs,) = ort_session(path, threads=1).run(None, feeds)
+    ours = session.run(feeds)["last_hidden_state"]
+    assert np.linalg.norm(ours - want) < 1.1 * np.linalg.norm(theirs - want)
 
 
 @pytest.mark.parametrize("name", DYNAMIC_AXES)
