@@ -27,25 +27,32 @@ std::string Planner::key_of(std::span<const Tensor> inputs) const {
 
 std::shared_ptr<const Plan> Planner::find(const std::string& key) {
   const std::lock_guard lock(lookup_);
-  const auto found =
-      std::ranges::find(plans_, key, [](auto& entry) -> auto& { return entry.first; });
+  const auto found = std::ranges::find(plans_, key, &Entry::key);
   if (found == plans_.end()) {
     return nullptr;
   }
   plans_.splice(plans_.begin(), plans_, found);
-  return found->second;
+  return found->plan;
 }
 
 void Planner::remember(std::string key, std::shared_ptr<const Plan> plan) {
   const std::lock_guard lock(lookup_);
-  size_t count = 0;
+  const size_t hash = std::hash<std::string>()(key);
+  const bool is_newcomer = std::ranges::count(planned_, hash) == 0;
+  planned_.push_front(hash);
+  planned_.resize(std::min(planned_.size(), kRememberedSizes));
+
+  size_t count = 1;
+  size_t newcomers = is_newcomer ? 1 : 0;
   int64_t bytes = 0;
-  const auto is_beyond_limits = [&](const auto& entry) {
-    bytes += std::ssize(entry.first) + entry.second->derived_bytes;
-    return ++count >= kKeptPlans || bytes > kKeptDerivedBytes;
-  };
-  plans_.erase(std::find_if(plans_.begin(), plans_.end(), is_beyond_limits), plans_.end());
-  plans_.emplace_front(std::move(key), std::move(plan));
+  plans_.remove_if([&](const Entry& entry) {
+    if (entry.is_newcomer && ++newcomers > kKeptNewcomers) {
+      return true;
+    }
+    bytes += std::ssize(entry.key) + entry.plan->derived_bytes;
+    return ++count > kKeptPlans || bytes > kKeptDerivedBytes;
+  });
+  plans_.push_front({std::move(key), std::move(plan), is_newcomer});
 }
 
 Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {

@@ -1,6 +1,7 @@
 // Makes the programs and plans of one segment, and remembers the recent ones.
 #pragma once
 
+#include <deque>
 #include <list>
 #include <mutex>
 #include <set>
@@ -18,6 +19,11 @@ class Planner {
   /// from its shapes, such as masks.
   static constexpr std::size_t kKeptPlans = 64;
   static constexpr int64_t kKeptDerivedBytes = 64 << 20;
+  /// Of those, the plans for sizes that have not come back after their plan was dropped. Most sizes
+  /// of a text or a decoder never do, and a new plan is much quicker to build in an old one's
+  /// memory than in fresh pages.
+  static constexpr std::size_t kKeptNewcomers = 8;
+  static constexpr std::size_t kRememberedSizes = 256;
   /// A graph needs another program only for a size that breaks a guard, such as a batch of one.
   static constexpr std::size_t kKeptPrograms = 8;
 
@@ -29,6 +35,12 @@ class Planner {
   std::shared_ptr<const Plan> plan(std::span<const Tensor> inputs);
 
  private:
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Plan> plan;
+    bool is_newcomer;
+  };
+
   std::string key_of(std::span<const Tensor> inputs) const;
   std::shared_ptr<const Plan> find(const std::string& key);
   void remember(std::string key, std::shared_ptr<const Plan> plan);
@@ -44,7 +56,9 @@ class Planner {
 
   std::mutex lookup_;
   /// The latest used first.
-  std::list<std::pair<std::string, std::shared_ptr<const Plan>>> plans_;
+  std::list<Entry> plans_;
+  /// The hashes of the keys that were planned last.
+  std::deque<std::size_t> planned_;
 };
 
 }  // namespace lamina

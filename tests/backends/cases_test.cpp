@@ -19,10 +19,13 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
+/// Enough for each case to reach its kernel.
+constexpr int kUsualDraws = 40;
+
 /// `LAMINA_TEST_DRAWS` takes a larger sample, or a smaller one.
 int draws() {
   const std::string text = os::environment("LAMINA_TEST_DRAWS");
-  return text.empty() ? 40 : std::stoi(text);
+  return text.empty() ? kUsualDraws : std::stoi(text);
 }
 
 class Cases : public testing::TestWithParam<std::tuple<TestTarget, Case>> {};
@@ -42,7 +45,7 @@ TEST_P(Cases, MatchTheReference) {
       kernels = kernels_of(model, options);
     }
   }
-  if (target.backend == "cpu") {
+  if (target.backend == "cpu" && draws() >= kUsualDraws) {
     EXPECT_THAT(kernels, testing::Contains(entry.cpu_kernel));
   }
 }

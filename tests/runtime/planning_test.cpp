@@ -195,6 +195,17 @@ TEST(Planning, NewSizesShareAProgramAndOldPlansAreDropped) {
     EXPECT_EQ(plan(2), busy);
   }
   EXPECT_TRUE(old.expired());
+
+  // Sizes that come round again are kept, however many new ones pass by.
+  std::vector<std::weak_ptr<const Plan>> regulars;
+  regulars.reserve(30);
+  for (int64_t size = 10; size < 40; ++size) {
+    regulars.push_back(plan(size));
+  }
+  for (int64_t size = 2000; size < 3000; ++size) {
+    plan(size);
+  }
+  EXPECT_TRUE(std::ranges::none_of(regulars, &std::weak_ptr<const Plan>::expired));
 }
 
 TEST(Arena, BuffersThatAreAliveTogetherNeverOverlap) {
