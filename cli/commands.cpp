@@ -10,6 +10,7 @@
 #include "labels.h"
 #include "messages.h"
 #include "page.h"
+#include "report_files.h"
 #include "sound/rates.h"
 #include "step_tables.h"
 #include "verdict.h"
@@ -178,6 +179,7 @@ void info(const Request& request) {
 }
 
 void explain(const Request& request) {
+  check_report_files(request);
   std::optional<Baseline> baseline = baseline_of(request, std::nullopt);
   const PageFile page(request.html, request.model);
   const Options options = options_of(request);
@@ -189,19 +191,18 @@ void explain(const Request& request) {
 }
 
 void verify(const Request& request) {
+  check_report_files(request);
   const PageFile page(request.html, request.model);
   const Options options = options_of(request);
   const Session session(request.model, options);
   const Named<Tensor> inputs = first_inputs(session, options, request);
   const Named<Tensor> expected = load_expected(session.outputs(), request.expected);
+  if (!request.expected.empty() && request.inputs.files.empty() && !inputs.empty()) {
+    remark("warning: --expect has no -i, so the inputs are made up");
+  }
   VerifyOptions checks{request.tolerance, feeds_of(expected)};
   Json reduced;
   if (request.reduce) {
-    check_writable_file(*request.reduce);
-    if (std::error_code absent;
-        std::filesystem::equivalent(*request.reduce, request.model, absent)) {
-      refuse("--reduce {} would overwrite the model", *request.reduce);
-    }
     checks.reduced = [&](std::string_view file) {
       StagedFile(*request.reduce, file).commit();
       reduced = *request.reduce;
@@ -221,10 +222,8 @@ void verify(const Request& request) {
 }
 
 void bench(const Request& request) {
+  check_report_files(request);
   std::optional<Baseline> baseline = baseline_of(request, request.max_slowdown);
-  if (request.trace) {
-    check_writable_file(*request.trace);
-  }
   const PageFile page(request.html, request.model);
   const Options options = options_of(request);
   const Clock::time_point before_load = Clock::now();

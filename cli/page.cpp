@@ -4,23 +4,11 @@
 
 #include "files.h"
 #include "lamina/report_page.h"
-#include "messages.h"
 
 namespace lamina::cli {
 
 PageFile::PageFile(std::optional<std::string> path, const std::string& model)
-    : path_(std::move(path)), title_(std::filesystem::path(model).filename().string()) {
-  if (!path_) {
-    return;
-  }
-  if (path_->empty()) {
-    refuse("--html needs a file's name");
-  }
-  if (std::error_code ignored; std::filesystem::equivalent(*path_, model, ignored)) {
-    refuse("--html \"{}\" would replace the model", *path_);
-  }
-  check_writable_file(*path_);
-}
+    : path_(std::move(path)), title_(std::filesystem::path(model).filename().string()) {}
 
 void PageFile::write(std::string_view profile, std::string_view verification) const {
   if (path_) {

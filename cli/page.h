@@ -12,7 +12,6 @@ namespace lamina::cli {
 /// Without a path it does nothing.
 class PageFile {
  public:
-  /// Refuses a path that cannot be written, so that no work is done in vain.
   PageFile(std::optional<std::string> path, const std::string& model);
 
   void write(std::string_view profile, std::string_view verification = {}) const;

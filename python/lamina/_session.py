@@ -94,8 +94,10 @@ class Session:
             options.add_state(output, name)
         for name, samples in () if context is None else items_of(context, "context"):
             options.add_context(name, to_integer("context", samples))
+        self._path: str | None = None
         if isinstance(model, str | os.PathLike):
             self._native = _native.Session.from_path(_encode_path(model), options)
+            self._path = os.path.realpath(os.fsdecode(model))
         else:
             self._native = _native.Session.from_bytes(_view_bytes(model), options)
         self._dtypes = {v.name: form_of(v.dtype, v.sequence, v.optional) for v in self.inputs}
@@ -172,6 +174,8 @@ class Session:
             reduce: Where to write the first step at fault, as an ONNX file that holds its inputs.
         """
         path = None if reduce is None else to_new_file("reduce", reduce)
+        if path is not None and os.path.realpath(path) == self._path:
+            raise InvalidInput(f'reduce "{path}" would replace the model')
         text, file = self._native.verify(
             tag_feeds(feeds, self._dtypes),
             None if tolerance is None else to_real("tolerance", tolerance),

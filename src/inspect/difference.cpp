@@ -39,7 +39,74 @@ double distance(std::span<const double> got, std::span<const double> nearest,
   return static_cast<double>(std::min<Square>(std::sqrt(error / norm), kMismatch));
 }
 
+std::string describe_type(const Tensor& tensor) {
+  return !tensor ? "an empty optional"
+         : tensor.dtype() == DType::sequence
+             ? fmt::format("a sequence of {}", tensor.size())
+             : fmt::format("{} {}", name_of(tensor.dtype()), to_string(tensor.shape()));
+}
+
+/// With enough digits to tell it from any other of its type.
+std::string describe_element(const Tensor& tensor, size_t index) {
+  if (!is_floating(tensor.dtype())) {
+    const int64_t value = to_integers(tensor)[index];
+    return tensor.dtype() == DType::uint64 ? fmt::to_string(static_cast<uint64_t>(value))
+                                           : fmt::to_string(value);
+  }
+  const double value = to_doubles(tensor)[index];
+  return std::isnan(value)                  ? "NaN"
+         : tensor.dtype() == DType::float64 ? fmt::to_string(value)
+                                            : fmt::format("{:.9g}", value);
+}
+
+size_t worst_element(const Tensor& got, const Tensor& want) {
+  std::vector<double> gaps = to_doubles(got);
+  std::ranges::transform(gaps, to_doubles(want), gaps.begin(), [](double ours, double theirs) {
+    const double gap = std::abs(ours - theirs);
+    const bool is_same = ours == theirs || (std::isnan(ours) && std::isnan(theirs));
+    return is_same ? 0 : std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap;
+  });
+  const auto worst = std::ranges::max_element(gaps);
+  if (*worst > 0 || is_floating(got.dtype()) || is_floating(want.dtype())) {
+    return worst - gaps.begin();
+  }
+  // Large integers may differ by less than a double can hold.
+  const auto ours = to_integers(got);
+  const auto theirs = to_integers(want);
+  return std::mismatch(ours.begin(), ours.end() - 1, theirs.begin()).first - ours.begin();
+}
+
+std::string contrast(const std::string& label, const Tensor& got, const Tensor& want) {
+  const bool are_alike = got.shape() == want.shape() && got.size() > 0;
+  if (are_alike && got.dtype() == DType::sequence && want.dtype() == DType::sequence) {
+    std::vector<double> errors(got.size());
+    for (int64_t item = 0; item < got.size(); ++item) {
+      errors[item] = relative_error(got.data<Tensor>()[item], want.data<Tensor>()[item]);
+    }
+    const auto worst = std::ranges::max_element(errors) - errors.begin();
+    return contrast(fmt::format("{}[{}]", label, worst), got.data<Tensor>()[worst],
+                    want.data<Tensor>()[worst]);
+  }
+  if (!are_alike || is_container(got.dtype()) || is_container(want.dtype())) {
+    return fmt::format("{} is {}, and should be {}", label, describe_type(got),
+                       describe_type(want));
+  }
+  const size_t worst = worst_element(got, want);
+  Shape place = dense_strides(got.shape());
+  for (size_t axis = 0; axis < place.size(); ++axis) {
+    place[axis] = static_cast<int64_t>(worst) / place[axis] % got.shape()[axis];
+  }
+  return fmt::format("{}{} is {}, and should be {}", label, place.empty() ? "" : to_string(place),
+                     describe_element(got, worst), describe_element(want, worst));
+}
+
 }  // namespace
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  Tensor result(dtype, tensor.shape());
+  store(to_doubles(tensor), result);
+  return result;
+}
 
 double tolerance_of(DType dtype) {
   switch (dtype) {
@@ -74,28 +141,7 @@ double relative_error(const Tensor& got, const Tensor& want, double floor) {
 }
 
 std::string describe_difference(std::string_view name, const Tensor& got, const Tensor& want) {
-  if (got.shape() != want.shape() || is_container(got.dtype()) || is_container(want.dtype())) {
-    return fmt::format("\"{}\" is {} {}, and should be {} {}", name, name_of(got.dtype()),
-                       to_string(got.shape()), name_of(want.dtype()), to_string(want.shape()));
-  }
-  const std::vector<double> ours = to_doubles(got);
-  const std::vector<double> theirs = to_doubles(want);
-  const auto gap_at = [&](size_t index) {
-    const double gap = std::abs(ours[index] - theirs[index]);
-    const bool is_same =
-        ours[index] == theirs[index] || (std::isnan(ours[index]) && std::isnan(theirs[index]));
-    return is_same ? 0 : std::isnan(gap) ? std::numeric_limits<double>::infinity() : gap;
-  };
-  size_t worst = 0;
-  for (size_t index = 1; index < ours.size(); ++index) {
-    worst = gap_at(index) > gap_at(worst) ? index : worst;
-  }
-  Shape place = dense_strides(got.shape());
-  for (size_t axis = 0; axis < place.size(); ++axis) {
-    place[axis] = static_cast<int64_t>(worst) / place[axis] % got.shape()[axis];
-  }
-  return fmt::format("\"{}\"{} is {:.9g}, and should be {:.9g}", name,
-                     place.empty() ? "" : to_string(place), ours[worst], theirs[worst]);
+  return contrast(fmt::format("\"{}\"", name), got, want);
 }
 
 double root_mean_square(const Tensor& tensor) {

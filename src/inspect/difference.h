@@ -13,6 +13,13 @@ namespace lamina {
 /// larger, so that each is a number in JSON.
 constexpr double kMismatch = 1e30;
 
+constexpr bool is_half(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
+/// The nearest numbers of another floating-point type.
+Tensor converted(const Tensor& tensor, DType dtype);
+
 /// The error that a step may have in values of this type. Integers may have none.
 double tolerance_of(DType dtype);
 

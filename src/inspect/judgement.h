@@ -36,6 +36,7 @@ struct Judgement {
 /// Rounding alone can exceed any tolerance: in a sum that cancels, or at the edge of a Floor or a
 /// quantiser. So before a step is blamed, the file's nodes run again on numbers that are off by a
 /// tenth of the tolerance. A result is excused if it lies within the range that they then give.
+/// Nodes of 16 bits also run again in float32, as a backend may compute them.
 Judgement judge(Oracle& oracle, const Results& results, std::optional<double> tolerance);
 
 }  // namespace lamina

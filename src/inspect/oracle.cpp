@@ -43,6 +43,12 @@ void Oracle::hold(ValueId id, const Tensor& tensor) {
   }
 }
 
+void Oracle::hold_unrounded(ValueId id, const Tensor& tensor) {
+  if (knowledge_[id] == Knowledge::elements) {
+    unrounded_[id] = tensor;
+  }
+}
+
 void Oracle::let_go() {
   bytes_since_letting_go_ = 0;
   std::vector<bool> wanted(facts_.size());
@@ -55,6 +61,7 @@ void Oracle::let_go() {
       is_pending = is_pending || (wanted[id] && !was_held_[id]);
       if (was_held_[id] && !wanted[id]) {
         facts_[id].value = {};
+        unrounded_.erase(id);
         knowledge_[id] = Knowledge::shape;
       }
     }
@@ -162,13 +169,23 @@ Derivation Oracle::replay(Derivation derivation, Disturbance disturb) {
       if (found != derivation.facts.end()) {
         Fact& fact = inputs[input] = found->second;
         if (node.op->need(input) == Need::elements && !is_container(fact.value.dtype())) {
-          fact.value = disturb(node, fact.value, is_computed[found->first]);
+          fact.value = disturb(node, input, fact.value, is_computed[found->first]);
+          fact.dtype = fact.value.dtype();
         }
       }
     }
     run(node, std::move(inputs), derivation);
     for (const ValueId id : node.writes()) {
       is_computed[id] = true;
+    }
+  }
+  return derivation;
+}
+
+Derivation Oracle::unrounded(Derivation derivation) const {
+  for (auto& [id, fact] : derivation.facts) {
+    if (const auto found = unrounded_.find(id); found != unrounded_.end() && fact.value) {
+      fact = fact_of(found->second, fact.name);
     }
   }
   return derivation;

@@ -25,7 +25,8 @@ struct Derivation {
 class Oracle {
  public:
   /// Gives what a node is to read in place of a tensor, which an earlier one may have computed.
-  using Disturbance = FunctionRef<Tensor(const Node&, const Tensor&, bool is_computed)>;
+  using Disturbance =
+      FunctionRef<Tensor(const Node&, std::size_t input, const Tensor&, bool is_computed)>;
 
   /// The graph has its operators bound, and outlives the oracle.
   explicit Oracle(const Graph& graph);
@@ -35,11 +36,17 @@ class Oracle {
   /// It lets go of the value once all that follows from it is held too.
   void hold(ValueId id, const Tensor& tensor);
 
+  /// What a backend kept in float32 of a held value of 16 bits. Later steps may read either.
+  void hold_unrounded(ValueId id, const Tensor& tensor);
+
   /// Nothing if one of the values depends on a random draw. Throws what a reference kernel throws.
   std::optional<Derivation> derive(std::span<const ValueId> ids);
 
   /// Runs the same nodes again, on other numbers.
   Derivation replay(Derivation derivation, Disturbance disturb);
+
+  /// Puts what a backend kept in the place of the held values. It runs nothing.
+  Derivation unrounded(Derivation derivation) const;
 
  private:
   enum class Knowledge : std::uint8_t { nothing, shape, elements };
@@ -59,6 +66,7 @@ class Oracle {
   Facts facts_;
   std::vector<Knowledge> knowledge_;
   std::vector<bool> was_held_;
+  std::map<ValueId, Tensor> unrounded_;
   int64_t bytes_since_letting_go_ = 0;
   std::map<const Node*, Executable> bodies_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <future>
 
-#include "base/elements.h"
 #include "inspect/difference.h"
 #include "lamina/error.h"
 #include "ops/control.h"
@@ -27,17 +26,6 @@ std::vector<Tensor> follow(Oracle& pure, const Results& results) {
     pure.hold(results.ids[index], own[index]);
   }
   return own;
-}
-
-/// A backend may compute in more bits than the file.
-Tensor in_type_of(const Tensor& like, const Tensor& tensor) {
-  if (tensor.dtype() == like.dtype() || !is_floating(like.dtype()) ||
-      !is_floating(tensor.dtype())) {
-    return tensor;
-  }
-  Tensor rounded(like.dtype(), tensor.shape());
-  store(to_doubles(tensor), rounded);
-  return rounded;
 }
 
 }  // namespace
@@ -143,7 +131,13 @@ Finding Verifier::examine(const Results& results, bool is_judged) {
     level.accumulated[results.ids[index]] = accumulated;
     finding.accumulated_error = std::max(finding.accumulated_error, accumulated);
     finding.has_non_finite = finding.has_non_finite || has_non_finite(got);
-    level.local.hold(results.ids[index], in_type_of(pure[index], got));
+    // A backend may compute in more bits than the file.
+    if (got.dtype() == DType::float32 && is_half(pure[index].dtype())) {
+      level.local.hold(results.ids[index], converted(got, pure[index].dtype()));
+      level.local.hold_unrounded(results.ids[index], got);
+    } else {
+      level.local.hold(results.ids[index], got);
+    }
   }
   return finding;
 }

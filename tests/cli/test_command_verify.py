@@ -44,6 +44,8 @@ def test_expected_outputs(command):
     command(*flags, "best=best.npy")
     done = command(*flags, "best=worse.npy", status=1)
     assert 'an output differs: "best"[0,0]' in done.stderr
+    assert "made up" not in done.stderr
+    assert "made up" in command("verify", MODEL, "--expect", "y.npy", status=1).stderr
     assert 'no output "z"' in command.error(*flags, "z=best.npy")
 
 
@@ -54,8 +56,28 @@ def test_expected_outputs(command):
         (["--tolerance", "0,001"], "such as 1e-3"),
         (["--expect", "y=missing.npy"], "missing.npy"),
         (["--reduce", "no/bug.onnx"], "no/bug.onnx"),
-        (["--reduce", "./model.onnx"], "overwrite the model"),
+        (["--reduce", "./model.onnx"], "would replace the model"),
+        (["--reduce", ""], "--reduce needs a file's name"),
+        (["--reduce", "bug", "--html", "./bug"], "would replace the file of --reduce"),
     ],
 )
 def test_bad_flags(command, flags, words):
     assert words in command.error("verify", MODEL, *flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [
+        ("verify", "--reduce"),
+        ("verify", "--html"),
+        ("explain", "--html"),
+        ("bench", "--html"),
+        ("bench", "--trace"),
+    ],
+)
+def test_a_report_replaces_no_file_that_the_command_reads(command, name, flag):
+    Path("kept").write_text("precious")
+    assert "would replace the model" in command.error(name, MODEL, flag, "./model.onnx")
+    for reader in ["-i", "x=kept"], ["--expect" if name == "verify" else "--baseline", "kept"]:
+        assert "would replace" in command.error(name, MODEL, *reader, flag, "./kept")
+    assert Path("kept").read_text() == "precious"

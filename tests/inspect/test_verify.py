@@ -54,6 +54,13 @@ def test_a_reduced_file_runs_anywhere_with_no_feeds(feeds, tmp_path):
     np.testing.assert_allclose(theirs, want, atol=1e-5)
 
 
+def test_a_reduced_file_does_not_replace_its_model(feeds, tmp_path):
+    path = tmp_path / "bug.onnx"
+    load_text(LAYER).verify(feeds, tolerance=0, reduce=path)
+    with pytest.raises(lamina.InvalidInput, match="would replace the model"):
+        lamina.Session(path).verify({}, tolerance=0, reduce=str(path))
+
+
 def test_nothing_is_reduced_without_a_fault(feeds, tmp_path):
     assert load_text(LAYER).verify(feeds, reduce=tmp_path / "bug.onnx")["ok"]
     assert not list(tmp_path.iterdir())
@@ -76,6 +83,10 @@ def test_large_integers_are_compared_exactly():
     session = load_text("g (int64 x) => (int64 y) { y = Neg(x) }")
     for step, ok in [(0, True), (1, False)]:
         assert session.verify({"x": 2**62}, expect={"y": np.int64(step - 2**62)})["ok"] == ok
+    report = load_text("g (int64[2] x) => (int64[2] y) { y = Neg(x) }").verify(
+        {"x": [0, 2**62]}, expect={"y": np.int64([0, 1 - 2**62])}
+    )
+    assert report["expected"][0]["difference"] == f'"y"[1] is {-(2**62)}, and should be {1 - 2**62}'
 
 
 @pytest.mark.parametrize(
@@ -124,6 +135,66 @@ def test_a_step_that_magnifies_rounding_is_no_false_alarm(tail):
     (step,) = computing_steps(report)
     assert step["error"] > step["tolerance"]
     assert report["ok"] and step["sensitive"]
+
+
+def test_a_sum_of_whole_numbers_rounds_too():
+    rng = np.random.default_rng(0)
+    x, w = np.round(normal(rng, 16, 256) * 9000), np.round(normal(rng, 256, 64) * 100)
+    almost = (x.astype(float) @ w + 4).astype(np.float32)
+    report = load_text("""g (float[N,K] x, float[K,M] w, float[N,M] almost) => (float[N,M] y) {
+        product = MatMul(x, w)
+        y = Sub(product, almost)
+    }""").verify({"x": x, "w": w, "almost": almost})
+    (step,) = computing_steps(report)
+    assert report["ok"] and step["sensitive"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("fuse", [True, False])
+@pytest.mark.parametrize(
+    ("scale", "tail"),
+    [
+        (20, "square = Mul(product, product)\n z = Sqrt(square)"),
+        (1e-4, "square = Mul(product, product)\n z = Log(square)"),
+        (200, "z = Sin(product)"),
+    ],
+)
+def test_keeping_more_bits_than_the_file_is_no_fault(dtype, fuse, scale, tail):
+    rng = np.random.default_rng(0)
+    to = getattr(onnx.TensorProto, dtype.upper())
+    text = f"""g (float[N,K] x, float[K,M] w) => (float[N,M] y) {{
+        a = Cast<to = {to}>(x)
+        b = Cast<to = {to}>(w)
+        product = MatMul(a, b)
+        {tail}
+        y = Cast<to = 1>(z)
+    }}"""
+    feeds = {"x": normal(rng, 16, 256) * scale, "w": normal(rng, 256, 64)}
+    assert load_text(text, fuse=fuse).verify(feeds)["ok"]
+
+
+def test_weights_that_are_stored_in_float16_loosen_no_tolerance(feeds):
+    text = """g (float[N,64] x, float16[64,32] stored) => (float[N,32] y) {
+        w = Cast<to = 1>(stored)
+        y = MatMul(x, w)
+    }"""
+    session = load_text(text, constants={"stored": feeds["w"].astype(np.float16)})
+    (step,) = computing_steps(session.verify({"x": feeds["x"]}))
+    assert (step["ok"], step["tolerance"]) == (True, 1e-4)
+
+
+def test_a_nan_that_a_kernel_spreads_is_traced_to_its_source():
+    rng = np.random.default_rng(0)
+    x = normal(rng, 1, 32, 24, 24)
+    x[0, 5, 9, 9] = np.nan
+    text = """g (float[1,32,24,24] x, float[32,32,3,3] w) => (float[1,32,24,24] y) {
+        y = Conv<pads = [1, 1, 1, 1]>(x, w)
+    }"""
+    report = load_text(text, constants={"w": normal(rng, 32, 32, 3, 3)}).verify({"x": x})
+    (step,) = computing_steps(report)
+    assert "winograd" in step["kernel"]
+    assert "is NaN, and should be" in step["difference"]
+    assert step["difference"].endswith('the step read NaN or infinity in "x"')
 
 
 def test_the_steps_of_a_loop_are_checked_on_each_trip():
