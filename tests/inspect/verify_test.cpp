@@ -191,7 +191,7 @@ TEST_P(Verify, NamesTheKernelThatMadeANaN) {
   const Report report =
       verify_file(net_.m.file(), multiply_middle_by(std::numeric_limits<float>::quiet_NaN()));
   EXPECT_THAT(expect_only_the_middle_to_fail(report)["difference"].get<std::string>(),
-              HasSubstr("is nan"));
+              HasSubstr("is NaN"));
   EXPECT_EQ(report["first_non_finite"], report["first_failure"]);
 }
 
