@@ -287,7 +287,7 @@ void einsum_of_any_terms(TestModel& m) {
       equation += static_cast<char>('a' + letter);
       shape.push_back(may_broadcast && m.one_in(8) ? 1 : sizes[letter]);
     }
-    const bool is_weight = m.one_in(3) && !(count == 1 && m.feeds().size() == 0);
+    const bool is_weight = m.one_in(3) && !(count == 1 && m.feeds().empty());
     inputs.push_back(is_weight ? m.constant(shape) : m.input_in_any_layout(shape));
     equation += count > 1 ? "," : "";
   }

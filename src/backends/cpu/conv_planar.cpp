@@ -94,15 +94,15 @@ void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoi
   }
   const Geometry geometry = planar_geometry(lowering, problem);
   const WindowAxis& width = geometry.width();
-  const auto lines =
-      static_cast<double>(problem.batch * problem.groups * geometry.output_pixels() / width.output);
+  const int64_t lines = problem.batch * problem.groups * geometry.output_pixels() / width.output;
   const int64_t channels = problem.group_outputs();
   const int64_t vectors = divide_up(width.output, lowering.kernels.lanes);
   const int64_t tiles =
       channels < 3 ? channels * round_up(vectors, 4) : round_up(channels, 4) * vectors;
   const auto depth = static_cast<double>(problem.group_inputs() * geometry.taps());
-  cycles += lines * (kLineCycles + static_cast<double>(tiles) *
-                                       (depth * (channels < 3 || vectors < 3 ? 0.8 : 0.58) + 2));
+  cycles += static_cast<double>(lines) *
+            (kLineCycles +
+             static_cast<double>(tiles) * (depth * (channels < 3 || vectors < 3 ? 0.8 : 0.58) + 2));
   if (cycles >= best.cycles) {
     return;
   }

@@ -166,15 +166,15 @@ void convert_type(DType dtype, const AdjacentValues& conversion) {
     convert(convert_vectors<T, From, To>, sizeof(From), sizeof(To), sizeof(T), conversion);
   };
   if (dtype == DType::uint8) {
-    as(uint8_t());
+    as(uint8_t{0});
   } else if (dtype == DType::int8) {
-    as(int8_t());
+    as(int8_t{0});
   } else if (dtype == DType::uint16) {
-    as(uint16_t());
+    as(uint16_t{0});
   } else if (dtype == DType::int16) {
-    as(int16_t());
+    as(int16_t{0});
   } else if constexpr (!kQuantizes) {
-    as(int32_t());
+    as(int32_t{0});
   }
 }
 
