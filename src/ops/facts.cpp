@@ -80,11 +80,10 @@ void evaluate_unlabelled(const Node& node, Facts& facts) {
 
 }  // namespace
 
-ArgumentList::ArgumentList(const Facts& facts, std::span<const ValueId> ids) {
-  pointers_.reserve(ids.size());
-  for (const ValueId id : ids) {
-    pointers_.push_back(id == kNoValue ? nullptr : &facts[id]);
-  }
+ArgumentList::ArgumentList(const Facts& facts, std::span<const ValueId> ids) : size_(ids.size()) {
+  many_.resize(size_ > few_.size() ? size_ : 0);
+  std::ranges::transform(ids, many_.empty() ? few_.data() : many_.data(),
+                         [&](ValueId id) { return id == kNoValue ? nullptr : &facts[id]; });
 }
 
 std::vector<TensorType> Load::infer(const Arguments& /*inputs*/) const {

@@ -1,6 +1,7 @@
 // Runs the shape rules over a graph, and computes whatever follows from shapes alone.
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -17,10 +18,15 @@ class ArgumentList {
  public:
   ArgumentList(const Facts& facts, std::span<const ValueId> ids);
 
-  operator Arguments() const { return Arguments(pointers_); }
+  operator Arguments() const {
+    return Arguments({many_.empty() ? few_.data() : many_.data(), size_});
+  }
 
  private:
-  std::vector<const Fact*> pointers_;
+  std::size_t size_;
+  /// A plan makes several lists for each node, and nearly all fit in here.
+  std::array<const Fact*, 8> few_{};
+  std::vector<const Fact*> many_;
 };
 
 /// The operator of an elementwise chain that has no producer. It has no inputs: its result takes

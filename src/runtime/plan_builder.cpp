@@ -112,9 +112,12 @@ Placement PlanBuilder::placement(ValueId id) {
   if (!known.value) {
     fail<Error>("internal error: \"{}\" is read before it is placed", known.name);
   }
-  plan_.derived_bytes += graph().values[id].constant ? 0 : bytes_of(id);
-  const Address address =
-      constant({std::make_shared<Tensor>(known.value), known.value.data()}, bytes_of(id));
+  std::shared_ptr<const void> owner = facts_.graph();
+  if (!graph().values[id].constant) {
+    owner = std::make_shared<Tensor>(known.value);
+    plan_.derived_bytes += bytes_of(id);
+  }
+  const Address address = constant({std::move(owner), known.value.data()}, bytes_of(id));
   return place(id, {address, dense_strides(known.shape)});
 }
 
@@ -154,6 +157,9 @@ Placement PlanBuilder::laid_out(ValueId id, FunctionRef<bool(const Strides&)> ac
 
 Placement PlanBuilder::dense(ValueId id) {
   const Shape& shape = fact(id).shape;
+  if (Placement written = placement(id); is_dense(shape, written.strides)) {
+    return written;
+  }
   return laid_out(
       id, [&](const Strides& strides) { return is_dense(shape, strides); }, dense_strides(shape));
 }
@@ -205,7 +211,7 @@ Plan PlanBuilder::finish() {
 
 StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend) : builder_(builder) {
   step_.backend = backend;
-  step_.inputs.reserve(2);
+  step_.inputs.reserve(3);
 }
 
 StepBuilder::StepBuilder(PlanBuilder& builder, std::string_view backend, const Node& node)
@@ -223,16 +229,16 @@ void StepBuilder::computes(const Node& node) {
   }
 }
 
-Address StepBuilder::read(ValueId id, const Placement& placement) {
+Address StepBuilder::read(ValueId id, Placement placement) {
   const Fact& fact = builder_.fact(id);
-  step_.inputs.push_back({id, {fact.dtype, fact.shape}, placement});
-  return placement.address;
+  step_.inputs.push_back({id, {fact.dtype, fact.shape}, std::move(placement)});
+  return step_.inputs.back().placement.address;
 }
 
-Address StepBuilder::write(ValueId id, const Placement& placement) {
+Address StepBuilder::write(ValueId id, Placement placement) {
   const Fact& fact = builder_.fact(id);
-  step_.outputs.push_back({id, {fact.dtype, fact.shape}, placement});
-  return placement.address;
+  step_.outputs.push_back({id, {fact.dtype, fact.shape}, std::move(placement)});
+  return step_.outputs.back().placement.address;
 }
 
 Address StepBuilder::use(Address workspace) {

@@ -117,8 +117,8 @@ class StepBuilder {
 
   void computes(const Node& node);
 
-  Address read(ValueId id, const Placement& placement);
-  Address write(ValueId id, const Placement& placement);
+  Address read(ValueId id, Placement placement);
+  Address write(ValueId id, Placement placement);
   Address use(Address workspace);
 
   /// Asks for this much scratch for each thread.

@@ -35,7 +35,7 @@ std::shared_ptr<const Plan> Planner::find(const std::string& key) {
   return found->plan;
 }
 
-void Planner::remember(std::string key, std::shared_ptr<const Plan> plan) {
+bool Planner::make_room(const std::string& key) {
   const std::lock_guard lock(lookup_);
   const size_t hash = std::hash<std::string>()(key);
   const bool is_newcomer = std::ranges::count(planned_, hash) == 0;
@@ -52,7 +52,7 @@ void Planner::remember(std::string key, std::shared_ptr<const Plan> plan) {
     bytes += std::ssize(entry.key) + entry.plan->derived_bytes;
     return ++count > kKeptPlans || bytes > kKeptDerivedBytes;
   });
-  plans_.push_front({std::move(key), std::move(plan), is_newcomer});
+  return is_newcomer;
 }
 
 Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
@@ -93,8 +93,12 @@ std::shared_ptr<const Plan> Planner::plan(std::span<const Tensor> inputs) {
     const std::lock_guard planning(planning_);
     result = find(key);
     if (result == nullptr) {
+      // In this order, the new plan is built in memory that freeing an old one has brought into
+      // cache.
+      const bool is_newcomer = make_room(key);
       result = std::make_shared<const Plan>(make_plan(inputs, warning));
-      remember(std::move(key), result);
+      const std::lock_guard lock(lookup_);
+      plans_.push_front({std::move(key), result, is_newcomer});
     }
   }
   if (!warning.empty() && target_.warn) {

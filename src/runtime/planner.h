@@ -43,7 +43,8 @@ class Planner {
 
   std::string key_of(std::span<const Tensor> inputs) const;
   std::shared_ptr<const Plan> find(const std::string& key);
-  void remember(std::string key, std::shared_ptr<const Plan> plan);
+  /// Drops the plans that one for this key displaces, and says whether it is a newcomer.
+  bool make_room(const std::string& key);
   Plan make_plan(std::span<const Tensor> inputs, std::string& warning);
 
   const Segment segment_;

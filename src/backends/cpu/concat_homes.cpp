@@ -1,5 +1,7 @@
 #include "backends/cpu/concat_homes.h"
 
+#include <algorithm>
+
 #include "ops/rearrange.h"
 #include "ops/registry.h"
 #include "ops/view.h"
@@ -67,14 +69,19 @@ std::map<ValueId, Home> find_concat_homes(std::span<const Node* const> partition
                                           const Facts& facts) {
   Slices slices;
   std::map<ValueId, Home> homes;
+  const auto joins_channels = [&](const Node* node) {
+    const auto* concat = operator_as<Concat>(*node);
+    const int64_t rank = concat != nullptr ? facts[node->outputs[0]].rank() : 0;
+    return rank >= 3 && (concat->axis + rank) % rank == 1;
+  };
+  if (std::ranges::none_of(partition, joins_channels)) {
+    return homes;
+  }
   for (const Node* node : partition) {
     if (const auto* view = operator_as<ViewOperator>(*node)) {
       note_slices(*node, *view, facts, slices);
-    } else if (const auto* concat = operator_as<Concat>(*node)) {
-      const int64_t rank = facts[node->outputs[0]].rank();
-      if (rank >= 3 && (concat->axis + rank) % rank == 1) {
-        offer_homes(*node, facts, slices, homes);
-      }
+    } else if (joins_channels(node)) {
+      offer_homes(*node, facts, slices, homes);
     }
   }
   return homes;

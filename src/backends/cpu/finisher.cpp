@@ -110,11 +110,15 @@ Source FinisherBuilder::operand(ValueId id) {
   const auto stretched = [&](Sizes strides) {
     return broadcast_strides(shape, strides, grid_.shape);
   };
+  const Placement written = lowering_.builder.placement(id);
+  const Strides as_written = stretched(written.strides);
+  if (grid_.admits(as_written)) {
+    return operand_at(step_.read(id, written), as_written);
+  }
   const auto suits = [&](const Strides& strides) { return grid_.admits(stretched(strides)); };
   const Strides reordered = grid_.strides_for(shape);
   if (!suits(reordered)) {
-    const Placement placement = lowering_.builder.placement(id);
-    return written_out(id, {placement.address, stretched(placement.strides)});
+    return written_out(id, {written.address, as_written});
   }
   const Placement placement = lowering_.builder.laid_out(id, suits, reordered);
   return operand_at(step_.read(id, placement), stretched(placement.strides));

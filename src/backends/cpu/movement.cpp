@@ -31,32 +31,34 @@ Placement allocate_like(Lowering& lowering, ValueId result, ValueId input) {
 void lower_view(Lowering& lowering, const Node& node) {
   const ViewOperator& op = *operator_as<ViewOperator>(node);
   const ArgumentList inputs = lowering.arguments(node);
-  const auto view_of = [&](size_t output, Sizes strides) -> std::optional<View> {
-    const ValueId id = node.outputs[output];
-    const bool has_elements = id != kNoValue && lowering.fact(id).size() > 0;
-    return has_elements ? op.view(inputs, strides, output, lowering.fact(id).shape) : View();
-  };
-  const auto allows_views = [&](const Strides& strides) {
+  std::vector<std::pair<ValueId, View>> views;
+  const auto take_views = [&](const Strides& strides) {
+    views.clear();
     for (size_t output = 0; output < node.outputs.size(); ++output) {
-      if (!view_of(output, strides)) {
+      const ValueId id = node.outputs[output];
+      if (id == kNoValue || lowering.fact(id).size() == 0) {
+        continue;
+      }
+      std::optional<View> view = op.view(inputs, strides, output, lowering.fact(id).shape);
+      if (!view) {
         return false;
       }
+      views.emplace_back(id, std::move(*view));
     }
     return true;
   };
   const Fact& input = lowering.fact(node.inputs[0]);
-  const Placement source =
-      lowering.builder.laid_out(node.inputs[0], allows_views, dense_strides(input.shape));
+  Placement source = lowering.builder.placement(node.inputs[0]);
+  if (!take_views(source.strides)) {
+    source = lowering.builder.laid_out(node.inputs[0], take_views, dense_strides(input.shape));
+    take_views(source.strides);
+  }
   StepBuilder step = lowering.start(node);
-  step.read(node.inputs[0], source);
-  for (size_t output = 0; output < node.outputs.size(); ++output) {
-    const ValueId id = node.outputs[output];
-    if (id != kNoValue && lowering.fact(id).size() > 0) {
-      View view = *view_of(output, source.strides);
-      Address address = source.address;
-      address.offset += view.offset * static_cast<int64_t>(size_of(input.dtype));
-      step.write(id, lowering.builder.place(id, {address, std::move(view.strides)}));
-    }
+  const Address start = step.read(node.inputs[0], std::move(source));
+  for (auto& [id, view] : views) {
+    const Address address{start.buffer,
+                          start.offset + view.offset * static_cast<int64_t>(size_of(input.dtype))};
+    step.write(id, lowering.builder.place(id, {address, std::move(view.strides)}));
   }
   step.finish("view", nullptr);
 }
