@@ -58,10 +58,17 @@ def test_explain_as_text(command):
     assert re.search(r"Conv\+Relu +\[2,4,8,9\] .* conv0\n", command("explain", CONV, *SHAPE).stdout)
 
 
-def test_explain_tells_in_words_what_it_added_and_left_alone(command):
+def test_explain_tells_in_words_what_it_added(command):
+    # This copy is needed whichever kernels the processor favours.
+    text = " ".join(command("explain", tiny_models.identity(), *SHAPE).stdout.split())
+    assert 'Added by the engine 1 the output "y" must be delivered dense' in text
+    assert "steps 2, 1 added by the engine" in text
+
+
+def test_explain_tells_in_words_what_it_left_alone(command):
     text = " ".join(command("explain", CONV, *SHAPE, "--outputs", "linear0", "y").stdout.split())
     assert 'Relu "relu0": the result "linear0" of Conv "conv0" is an output' in text
-    assert re.search(r"Added by the engine \d+ \w.* Not fused .* nodes 2 in steps", text)
+    assert re.search(r"Not fused 1 Relu .* nodes 2 in steps", text)
     assert (
         "1 elementwise node: fusion is off" in command("explain", CONV, *SHAPE, "--no-fuse").stdout
     )
