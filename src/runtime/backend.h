@@ -35,6 +35,11 @@ class Backend {
   /// together so that one node's layout or kernel can serve the next.
   virtual void compile(std::span<const Node* const> partition, PlanBuilder& builder) const = 0;
 
+  /// Its own form of an `EagerOperator`, which runs between two plans, or null if it has none.
+  virtual std::shared_ptr<const Operator> eager_kernel(const Node& /*node*/) const {
+    return nullptr;
+  }
+
   /// A kernel that moves a tensor from one layout to another.
   virtual Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const = 0;
 

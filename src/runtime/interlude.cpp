@@ -9,13 +9,30 @@
 #include "runtime/loops.h"
 
 namespace lamina {
+namespace {
+
+/// Gives the node the kernel of the first backend that has one, and says which that is.
+const Backend* assign_kernel(Node& node, const Target& target) {
+  // Loops and sequences are the runtime's own work on any backend.
+  if (operator_as<Repetition>(node) != nullptr || operator_as<ContainerOperator>(node) != nullptr) {
+    return target.backends[0].get();
+  }
+  for (const auto& backend : target.backends) {
+    if (auto kernel = backend->eager_kernel(node)) {
+      node.op = std::move(kernel);
+      return backend.get();
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
 
 Interlude::Interlude(Graph graph, const Target& target)
-    : graph_(std::make_shared<const Graph>(std::move(graph))),
+    : backend_(assign_kernel(graph.nodes[0], target)),
+      graph_(std::make_shared<const Graph>(std::move(graph))),
       node_(graph_->nodes[0]),
-      target_(target),
-      is_plain_(operator_as<Repetition>(node_) == nullptr &&
-                operator_as<ContainerOperator>(node_) == nullptr) {
+      target_(target) {
   if (const auto* repetition = operator_as<Repetition>(node_)) {
     body_ = std::make_unique<Executable>(*repetition->body, target);
   }
@@ -25,7 +42,7 @@ Interlude::~Interlude() = default;
 
 std::shared_ptr<const Plan> Interlude::describe(const Facts& facts) const {
   Step step{.kernel = node_.type,
-            .backend = is_plain_ ? "reference" : target_.backends[0]->name(),
+            .backend = backend_ == nullptr ? "reference" : backend_->name(),
             .origins = node_.origins};
   for (const ValueId id : node_.inputs) {
     if (id != kNoValue) {
@@ -37,7 +54,7 @@ std::shared_ptr<const Plan> Interlude::describe(const Facts& facts) const {
 }
 
 void Interlude::compute(Facts& facts, const RunControl& control) const {
-  if (is_plain_ && target_.backends.back()->name() != "reference") {
+  if (backend_ == nullptr && target_.backends.back()->name() != "reference") {
     fail<Unsupported>("fallback is off, and the {} backend has no kernel for {}",
                       target_.backends[0]->name(), node_.label());
   }

@@ -26,11 +26,11 @@ class Interlude {
   /// A plan of one step, which shows the node to an observer.
   std::shared_ptr<const Plan> describe(const Facts& facts) const;
 
+  /// Null if the node runs on its reference kernel.
+  const Backend* backend_;
   std::shared_ptr<const Graph> graph_;
   const Node& node_;
   const Target& target_;
-  /// Loops and sequences are the runtime's own work on any backend. The rest are plain kernels.
-  bool is_plain_;
   std::unique_ptr<Executable> body_;
 };
 

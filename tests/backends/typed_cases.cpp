@@ -225,6 +225,23 @@ void top_k(TestModel& m) {
   }
 }
 
+/// Whole numbers bring ties of score and of overlap, and boxes of no area.
+void suppression(TestModel& m) {
+  const int64_t batch = m.between(1, 2);
+  const int64_t count = m.between(1, 200);
+  const Shape corners{batch, count, 4};
+  const std::string boxes =
+      m.one_in(2) ? m.input(corners) : whole_numbers(m, DType::float32, corners, -4, 12);
+  const DType dtype = m.pick({DType::float32, DType::float16});
+  Names inputs{boxes, whole_numbers(m, dtype, {batch, m.between(1, 3), count}, -20, 20),
+               m.integers({m.pick<int64_t>({1, 17, 1000})}),
+               m.scalar(m.pick({0.F, 0.25F, 0.5F, 1.F}))};
+  if (m.one_in(2)) {
+    inputs.push_back(m.scalar(-10));
+  }
+  m.output(m.node("NonMaxSuppression", inputs, {{"center_point_box", m.between(0, 1)}}));
+}
+
 void cumulative_sum(TestModel& m) {
   const Shape shape = draw_shape(m);
   const DType dtype = m.pick({DType::float32, DType::float64, DType::int32, DType::int64});
@@ -351,6 +368,7 @@ std::vector<Case> typed_cases() {
       {"trigonometry", trigonometry, "pointwise"},
       {"arg_best", arg_best, "arg_best"},
       {"top_k", top_k, "top_k"},
+      {"suppression", suppression, "NonMaxSuppression"},
       {"cumulative_sum", cumulative_sum, "cumulative_sum"},
       {"triangle", triangle, "triangle"},
       {"typed_reduce", typed_reduce, "reduce"},

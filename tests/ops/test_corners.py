@@ -121,6 +121,33 @@ EXTREMES = {
         Call("NonMaxSuppression", TWINS, floats([[[1, 3, 2]]]), ints(5), floats(1), floats(2)),
         ints([0, 0, 1]),
     ),
+    "both zeros are one score, above the negative ones": (
+        Call(
+            "NonMaxSuppression",
+            floats([[[0, 2 * i, 1, 2 * i + 1] for i in range(5)]]),
+            floats([[[-2, -0.0, -1, 0, 1e-30]]]),
+            ints(5),
+        ),
+        ints([0, 0, 4], [0, 0, 1], [0, 0, 3], [0, 0, 2], [0, 0, 0]),
+    ),
+    "a wide box suppresses one that is far from its centre": (
+        Call(
+            "NonMaxSuppression",
+            floats([[[0, 0, 1, 100], [0, 99, 1, 100], [0, 100, 1, 101]]]),
+            floats([[[3, 2, 1]]]),
+            ints(5),
+        ),
+        ints([0, 0, 0], [0, 0, 2]),
+    ),
+    "an endless box, or one that is not a number, does not disturb the others": (
+        Call(
+            "NonMaxSuppression",
+            floats([[[0, -INF, 1, INF], [0, NAN, 1, NAN], [0, 0, 1, 1], [0, 0, 1, 1]]]),
+            floats([[[4, 3, 2, 1]]]),
+            ints(5),
+        ),
+        ints([0, 0, 0], [0, 0, 1], [0, 0, 2]),
+    ),
     "boxes in half precision": (
         Call("NonMaxSuppression", TWINS.astype("f2"), np.ones((1, 1, 3), "f2"), ints(5)),
         ints([0, 0, 0], [0, 0, 2]),

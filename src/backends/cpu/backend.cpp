@@ -9,6 +9,7 @@
 #include "backends/cpu/copy.h"
 #include "backends/cpu/family.h"
 #include "backends/cpu/roi_align.h"
+#include "backends/cpu/suppression.h"
 #include "backends/cpu/typed.h"
 #include "backends/cpu/unpool.h"
 #include "ops/conv.h"
@@ -16,6 +17,7 @@
 #include "ops/rearrange.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
+#include "ops/suppression.h"
 #include "ops/view.h"
 #include "passes/collect_sizes.h"
 #include "passes/tails.h"
@@ -153,6 +155,11 @@ class CpuBackend final : public Backend {
       });
       partition = partition.subspan(nodes.size());
     }
+  }
+
+  OperatorPointer eager_kernel(const Node& node) const override {
+    return is_one_of<NonMaxSuppression>(node) ? tuned_suppression(node, processor_.kernels.isa)
+                                              : nullptr;
   }
 
   Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const override {
