@@ -13,6 +13,10 @@ struct Device {
   bool available = false;
   /// Why it is not available; empty if it is.
   std::string reason;
+  /// For `Options::device`.
+  int index = 0;
+  /// It renders on the processor: good for checking values, and far slower than the cpu backend.
+  bool software = false;
 };
 
 std::vector<Device> devices();

@@ -37,12 +37,29 @@ struct Constant {
   bool untyped = false;
 };
 
+/// Says that an input or output of the shape [N, C, H, W] is passed as 8-bit pixels, [N, H, W,
+/// bytes in a pixel]. The model's channels are red, green and blue, or one of grey.
+struct Image {
+  /// The bytes of a pixel: "grey", "rgb", "bgr", "rgba" or "bgra".
+  std::string format = "rgb";
+  /// The model's value is (level - mean) * scale. One for all of its channels, or one for each.
+  std::vector<float> mean = {0};
+  std::vector<float> scale = {1};
+  /// The pixels' rows run from the bottom up, as OpenGL's do.
+  bool flip = false;
+  /// For an input: the deviation of Gaussian noise that is added to the model's values, from a
+  /// table of that size.
+  float noise_std = 0;
+  std::int64_t noise_size = 491;
+};
+
 struct Options {
-  /// "cpu", or "reference": plain loops over the file's own nodes, slow and simple to trust.
+  /// "cpu"; "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops over the file's own
+  /// nodes, slow and simple to trust.
   std::string backend = "cpu";
   /// Which of the backend's devices.
   int device = 0;
-  /// Never lowered unasked.
+  /// Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits and still sums in 32.
   std::string precision = "f32";
   /// The most threads that one run uses, the caller's among them. By default `LAMINA_THREADS`,
   /// else the cores that this process may use.
@@ -64,6 +81,22 @@ struct Options {
   Named<std::string> state;
   /// For streams: how many of an input's last samples, along its last axis, go before each frame.
   Named<std::int64_t> context;
+  /// The inputs and outputs that are passed as pixels.
+  Named<Image> images;
+  /// Where compiled GPU kernels and tuned tiles are kept; empty for nowhere. By default
+  /// `LAMINA_CACHE_DIR`, else "lamina" in the user's cache folder.
+  std::optional<std::filesystem::path> cache_dir;
+  /// On a GPU: times each tile size for each kind of layer that has not been timed yet, and
+  /// remembers the fastest for all later sessions.
+  bool tune = false;
+  /// For "gles": works in the EGL context that is current on this thread, so that runs can take and
+  /// give its textures. It must be current for each use of the session, and outlive it.
+  bool borrow_gl_context = false;
+};
+
+struct RunOptions {
+  /// What a GPU computed stays there, to be fed to a later run, and the run does not wait for it.
+  bool keep_on_device = false;
 };
 
 struct ProfileOptions {
@@ -71,6 +104,8 @@ struct ProfileOptions {
   int runs = 20;
   /// Adds the key "trace": a few runs, step by step, in the trace-event format that Perfetto opens.
   bool trace = false;
+  /// For "gles": the inputs and outputs that are pixels of four bytes are textures.
+  bool texture = false;
 };
 
 using Feeds = Named<TensorView>;
@@ -166,6 +201,7 @@ class Session {
 
   /// The outputs, in the model's order.
   Named<Tensor> run(const Feeds& feeds) const;
+  Named<Tensor> run(const Feeds& feeds, const RunOptions& options) const;
 
   /// Plans, packs and warms up for these input shapes; if a shape depends on data, the first run
   /// does that. An input of fixed shape may be left out.

@@ -69,6 +69,18 @@ constexpr DType dtype_of<Tensor>() {
   return DType::sequence;
 }
 
+/// Where a tensor's elements are. Outside host memory they have no address: `data()` is null.
+enum class Place {
+  host,
+  /// The memory of a GPU, as for a result of `Session::run` with `keep_on_device`.
+  device,
+  /// See `TensorView::texture`.
+  texture,
+};
+
+/// Lamina's own record of elements that are not in host memory.
+class Remote;
+
 /// A dense row-major array. Copies of a tensor share its elements, which live as long as any does.
 class Tensor {
  public:
@@ -93,8 +105,9 @@ class Tensor {
   std::int64_t size() const { return size_; }
   std::size_t bytes() const { return static_cast<std::size_t>(size_) * size_of(dtype_); }
   void* data() const { return elements_.get(); }
+  Place place() const;
 
-  /// Throws `InvalidInput` unless `T` is the element type.
+  /// Throws `InvalidInput` unless `T` is the element type and the place is the host.
   template <class T>
   T* data() const {
     expect(dtype_of<T>());
@@ -103,6 +116,7 @@ class Tensor {
 
  private:
   friend class TensorView;
+  friend class Remote;
 
   void expect(DType dtype) const;
 
@@ -110,6 +124,7 @@ class Tensor {
   Shape shape_;
   std::int64_t size_ = 0;
   std::shared_ptr<void> elements_;
+  std::shared_ptr<Remote> remote_;
 };
 
 /// An array in memory that the caller keeps alive. No strides means dense and row-major.
@@ -126,27 +141,37 @@ class TensorView {
   TensorView(T* data, Shape shape, Strides strides = {})
       : TensorView(dtype_of<T>(), data, std::move(shape), std::move(strides)) {}
 
+  /// Level 0 of the caller's GL_TEXTURE_2D, as pixels of the shape [1, height, width, 4]. Its
+  /// format is GL_RGBA8 for uint8 and GL_RGBA16F for float16, where 1 stands for the level 255. It
+  /// serves an input or an output in `Options::images`, with `Options::borrow_gl_context`.
+  static TensorView texture(unsigned name, std::int64_t width, std::int64_t height,
+                            DType dtype = DType::uint8);
+
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   /// One for each axis, also for a view that was made without them.
   const Strides& strides() const { return strides_; }
   const void* data() const { return data_; }
   bool writable() const { return writable_; }
+  Place place() const;
 
   /// Points the view at other memory of the same form, without allocating.
   void rebind(const void* data);
   void rebind(void* data);
 
-  /// A dense copy.
+  /// A dense copy in host memory. For a tensor on a device, it waits for the run that computes it.
   Tensor copy() const;
 
  private:
+  friend class Remote;
+
   DType dtype_ = DType::undefined;
   const void* data_ = nullptr;
   Shape shape_;
   Strides strides_;
   bool writable_ = false;
   std::shared_ptr<void> share_;
+  std::shared_ptr<Remote> remote_;
 };
 
 }  // namespace lamina

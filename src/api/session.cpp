@@ -86,6 +86,10 @@ const std::map<std::string, std::string>& Session::metadata() const {
 }
 
 Named<Tensor> Session::run(const Feeds& feeds) const {
+  return run(feeds, {});
+}
+
+Named<Tensor> Session::run(const Feeds& feeds, const RunOptions& /*options*/) const {
   std::vector<Tensor> tensors =
       reporting_exhaustion([&] { return impl_->executable->run(impl_->gather(feeds)); });
   Named<Tensor> results;

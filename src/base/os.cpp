@@ -156,6 +156,14 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+std::filesystem::path user_cache_folder() {
+  if (const std::string folder = environment("XDG_CACHE_HOME"); !folder.empty()) {
+    return folder;
+  }
+  const std::filesystem::path home = environment("HOME");
+  return home.empty() ? home : home / ".cache";
+}
+
 void after_fork(void (*handler)()) {
   pthread_atfork(nullptr, nullptr, handler);
 }

@@ -44,6 +44,9 @@ std::int64_t level2_cache_bytes();
 /// The environment variable's value; empty if it is not set.
 std::string environment(const char* name);
 
+/// The folder for the user's caches; empty if the environment names none.
+std::filesystem::path user_cache_folder();
+
 /// Calls `handler` in the child after each fork.
 void after_fork(void (*handler)());
 

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/os.h"
+#include "base/remote.h"
 #include "base/shape.h"
 #include "base/strided.h"
 
@@ -101,6 +102,13 @@ void Tensor::expect(DType dtype) const {
   if (dtype != dtype_) {
     fail<InvalidInput>("the tensor holds {}, not {}", name_of(dtype_), name_of(dtype));
   }
+  if (remote_ != nullptr) {
+    throw InvalidInput("the tensor is on a device; TensorView::copy brings it to the host");
+  }
+}
+
+Place Tensor::place() const {
+  return remote_ != nullptr ? remote_->place() : Place::host;
 }
 
 TensorView::TensorView(DType dtype, const void* data, Shape shape, Strides strides)
@@ -123,16 +131,33 @@ TensorView::TensorView(const Tensor& tensor) {
   if (tensor) {
     *this = TensorView(tensor.dtype(), tensor.data(), tensor.shape());
     share_ = tensor.elements_;
+    remote_ = tensor.remote_;
+    writable_ = remote_ == nullptr;
   }
+}
+
+TensorView TensorView::texture(unsigned name, int64_t width, int64_t height, DType dtype) {
+  if (dtype != DType::uint8 && dtype != DType::float16) {
+    fail<InvalidInput>("a texture holds uint8 or float16, not {}", name_of(dtype));
+  }
+  TensorView view(dtype, static_cast<void*>(nullptr), {1, height, width, 4});
+  view.remote_ = std::make_shared<RemoteTexture>(Texture{name, width, height, dtype});
+  return view;
+}
+
+Place TensorView::place() const {
+  return remote_ != nullptr ? remote_->place() : Place::host;
 }
 
 void TensorView::rebind(const void* data) {
   data_ = data;
+  remote_ = nullptr;
   writable_ = false;
 }
 
 void TensorView::rebind(void* data) {
   data_ = data;
+  remote_ = nullptr;
   writable_ = true;
 }
 
@@ -148,6 +173,10 @@ Tensor TensorView::copy() const {
     return Tensor::sequence(std::move(items));
   }
   Tensor result(dtype_, shape_);
+  if (remote_ != nullptr) {
+    remote_->read(result.data(), result.bytes());
+    return result;
+  }
   copy_strided(shape_, size_of(dtype_), data_, strides_, result.data(), dense_strides(shape_));
   return result;
 }

@@ -35,6 +35,9 @@ struct Condition {
   bool holds = true;
 };
 
+/// Whose memory a node works in.
+enum class Side : std::uint8_t { undecided, host, device };
+
 struct Node {
   /// Its name in the file, or else that of its first output.
   std::string name;
@@ -53,6 +56,8 @@ struct Node {
   /// The branches that it lies in, the outermost first. It runs only if all of them are taken.
   /// No node of a program has any.
   std::vector<Condition> conditions;
+  /// Decided once a program, if the session has a device.
+  Side side = Side::undecided;
 
   /// The value at that input, or `kNoValue`.
   ValueId input(std::size_t index) const {

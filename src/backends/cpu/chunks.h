@@ -8,8 +8,8 @@
 
 #include "backends/cpu/kernels/moves.h"
 #include "backends/cpu/kernels/typed.h"
-#include "backends/cpu/layout.h"
 #include "backends/cpu/tasks.h"
+#include "runtime/layout.h"
 
 namespace lamina::cpu {
 

@@ -3,9 +3,9 @@
 
 #include "backends/cpu/kernels/kernels.h"
 #include "backends/cpu/kernels/moves.h"
-#include "backends/cpu/layout.h"
 #include "backends/cpu/tasks.h"
 #include "ops/pad.h"
+#include "runtime/layout.h"
 #include "runtime/plan.h"
 
 namespace lamina::cpu {

@@ -1,12 +1,12 @@
 // What the files that turn nodes into steps have in common.
 #pragma once
 
-#include "backends/cpu/concat_homes.h"
 #include "backends/cpu/kernels/kernels.h"
-#include "backends/cpu/layout.h"
 #include "backends/cpu/weight_cache.h"
 #include "base/os.h"
 #include "ops/registry.h"
+#include "runtime/concat_homes.h"
+#include "runtime/layout.h"
 #include "runtime/plan_builder.h"
 
 namespace lamina::cpu {

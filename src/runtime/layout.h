@@ -7,7 +7,7 @@
 
 #include "base/shape.h"
 
-namespace lamina::cpu {
+namespace lamina {
 
 /// A permutation of the axes, from the slowest in memory to the fastest.
 using Order = std::vector<int>;
@@ -54,4 +54,4 @@ struct Walk {
 /// there is such a distance. It may exceed their count, as in a slice of a wider tensor.
 std::optional<int64_t> pixel_stride(Sizes shape, Sizes strides);
 
-}  // namespace lamina::cpu
+}  // namespace lamina

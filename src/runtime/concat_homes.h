@@ -6,7 +6,7 @@
 
 #include "ops/facts.h"
 
-namespace lamina::cpu {
+namespace lamina {
 
 /// A range of channels in a Concat's result.
 struct Home {
@@ -20,4 +20,4 @@ struct Home {
 std::map<ValueId, Home> find_concat_homes(std::span<const Node* const> partition,
                                           const Facts& facts);
 
-}  // namespace lamina::cpu
+}  // namespace lamina

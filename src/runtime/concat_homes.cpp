@@ -1,4 +1,4 @@
-#include "backends/cpu/concat_homes.h"
+#include "runtime/concat_homes.h"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 #include "ops/registry.h"
 #include "ops/view.h"
 
-namespace lamina::cpu {
+namespace lamina {
 namespace {
 
 /// A range of the channels of a value that is not itself such a range.
@@ -87,4 +87,4 @@ std::map<ValueId, Home> find_concat_homes(std::span<const Node* const> partition
   return homes;
 }
 
-}  // namespace lamina::cpu
+}  // namespace lamina

@@ -1,9 +1,9 @@
-#include "backends/cpu/layout.h"
+#include "runtime/layout.h"
 
 #include <algorithm>
 #include <numeric>
 
-namespace lamina::cpu {
+namespace lamina {
 namespace {
 
 /// A stretched axis has no place in memory, and may stand anywhere.
@@ -108,4 +108,4 @@ std::optional<int64_t> pixel_stride(Sizes shape, Sizes strides) {
   return joint_stride(shape, strides, Axes(order).first(order.size() - 1), shape[1]);
 }
 
-}  // namespace lamina::cpu
+}  // namespace lamina

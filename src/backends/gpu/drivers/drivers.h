@@ -1,0 +1,23 @@
+// Finding and opening devices. Each API's library is opened at run time.
+#pragma once
+
+#include <string_view>
+
+#include "backends/gpu/driver.h"
+
+namespace lamina::gpu {
+
+/// The backends' names: "gles", "opencl" and "vulkan", also those that this build was made without.
+std::span<const std::string_view> driver_names();
+
+/// Real GPUs first, so that device 0 is the best guess. Throws a `DeviceError` that says why if
+/// there is none.
+std::vector<DeviceInfo> list_devices(std::string_view driver);
+
+/// All sessions share a device, until it is lost.
+std::shared_ptr<Device> open_device(std::string_view driver, int index);
+
+/// The EGL context that is current on this thread. Using the device where it is not is an error.
+std::shared_ptr<Device> borrow_gl_context();
+
+}  // namespace lamina::gpu
