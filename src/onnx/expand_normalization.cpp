@@ -17,6 +17,32 @@ Results expand_mean_variance_normalization(Expansion& op) {
   return {op.narrow(op("Div", {centred, op("Add", {deviation, epsilon})}), op.input(0))};
 }
 
+/// An input of one value for each channel of the first, in a shape that broadcasts into that.
+ValueId along_channels(Expansion& op, std::size_t input) {
+  const auto shape_for = [](const Arguments& inputs) {
+    const Fact& x = inputs[0];
+    const Fact& list = inputs[1];
+    expect_floating(x);
+    expect_least_rank(x, 2);
+    expect_same_type(x, list);
+    if (list.shape != Shape{x.shape[1]} && list.shape != Shape{1, x.shape[1]}) {
+      fail<InvalidInput>("{} must have one value for each of the {} channels of {}", list.label(),
+                         x.shape[1], x.label());
+    }
+    Shape shape(x.rank() - 1, 1);
+    shape[0] = x.shape[1];
+    return to_list(shape);
+  };
+  const ValueId list = op.input(input);
+  return op.edit.reshape(list, op.edit.from_shapes("channels", {op.input(0), list}, shape_for));
+}
+
+Results expand_normalize_planar_yuv(Expansion& op) {
+  const ValueId mean = along_channels(op, 1);
+  const ValueId deviation = along_channels(op, 2);
+  return {op("Div", {op("Sub", {op.input(0), mean}), deviation})};
+}
+
 /// What RMSNormalization multiplies by, as float32.
 ValueId inverse_root_mean_square(Expansion& op, ValueId data, int64_t axis, float epsilon) {
   const ValueId over = op.edit.from_shapes("axes", {data}, [axis](const Arguments& inputs) {
@@ -97,6 +123,7 @@ std::vector<ExpansionRow> normalization_expansions() {
       {"MeanVarianceNormalization", expand_mean_variance_normalization},
       // ONNX Runtime writes this one without its domain.
       {"SimplifiedLayerNormalization", expand_simplified_layer_normalization},
+      {"ai.lamina.NormalizePlanarYUV", expand_normalize_planar_yuv},
       {"com.microsoft.EmbedLayerNormalization", expand_embed_layer_normalization},
       {"com.microsoft.SkipLayerNormalization", expand_skip_layer_normalization},
       {"com.microsoft.SkipSimplifiedLayerNormalization",

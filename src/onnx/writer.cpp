@@ -1,6 +1,7 @@
 // The numbers of the fields are those of onnx.proto.
 #include "onnx/writer.h"
 
+#include <algorithm>
 #include <protozero/pbf_writer.hpp>
 
 #include "base/error.h"
@@ -11,6 +12,12 @@ namespace lamina::onnx {
 namespace {
 
 using Writer = protozero::pbf_writer;
+
+constexpr std::string_view kOwnDomain = "ai.lamina";
+
+bool is_own(const Node& node) {
+  return node.type.starts_with(kOwnDomain);
+}
 
 /// protozero's own nested writer drops an empty message, such as the shape of a scalar.
 template <class Fill>
@@ -99,7 +106,12 @@ std::string node_message(const Node& node, const Graph& graph) {
       out.add_string(2, id == kNoValue ? "" : graph.name(id));
     }
     out.add_string(3, node.name);
-    out.add_string(4, node.type);
+    if (is_own(node)) {
+      out.add_string(4, node.type.substr(kOwnDomain.size() + 1));
+      out.add_string(7, std::string(kOwnDomain));
+    } else {
+      out.add_string(4, node.type);
+    }
     for (const auto& entry : node.attributes.all()) {
       out.add_message(5, message([&](Writer& attribute) {
                         attribute.add_string(1, entry.first);
@@ -149,11 +161,15 @@ std::string write_model(const Model& model) {
   if (!model.samples.empty()) {
     metadata[kSamplesKey] = "inputs";
   }
+  std::map<std::string, int64_t> opsets = model.opsets;
+  if (std::ranges::any_of(model.graph.nodes, is_own)) {
+    opsets.emplace(kOwnDomain, 1);
+  }
   return message([&](Writer& out) {
     out.add_int64(1, model.ir_version);
     out.add_string(2, model.producer);
     out.add_message(7, graph_message(model));
-    for (const auto& entry : model.opsets) {
+    for (const auto& entry : opsets) {
       out.add_message(8, message([&](Writer& opset) {
                         opset.add_string(1, entry.first);
                         opset.add_int64(2, entry.second);

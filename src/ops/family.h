@@ -58,6 +58,7 @@ Family filtering_operators();
 Family gather_operators();
 Family generator_operators();
 Family grid_sample_operators();
+Family image_operators();
 Family linear_algebra_operators();
 Family logic_operators();
 Family loss_operators();

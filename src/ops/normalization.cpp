@@ -58,19 +58,32 @@ Moments standardize(std::vector<double>& values, int64_t count, double epsilon) 
   return moments;
 }
 
+void store_with_moments(const std::vector<double>& result, const Moments& moments,
+                        const Arguments& outputs) {
+  if (outputs.has(0)) {
+    store(result, outputs[0].value);
+  }
+  if (outputs.has(1)) {
+    store(moments.means, outputs[1].value);
+  }
+  if (outputs.has(2)) {
+    store(moments.inverse_deviations, outputs[2].value);
+  }
+}
+
 /// Standardizes each group of channels of each image, then scales and shifts each channel.
 void normalize_groups(const Arguments& inputs, int64_t groups, double epsilon,
-                      const Tensor& output) {
+                      const Arguments& outputs) {
   std::vector<double> x = to_doubles(inputs[0].value);
   const std::vector<double> scale = to_doubles(inputs[1].value);
   const std::vector<double> bias = to_doubles(inputs[2].value);
   const Lanes channels(inputs[0].shape, 1);
-  standardize(x, channels.outer * groups, epsilon);
+  const Moments moments = standardize(x, channels.outer * groups, epsilon);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
     const int64_t c = i / channels.inner % channels.length;
     x[i] = x[i] * scale[c] + bias[c];
   }
-  store(x, output);
+  store_with_moments(x, moments, outputs);
 }
 
 /// Three operations to find the moments, and four to apply them with the scale and bias.
@@ -113,11 +126,13 @@ InstanceNormalization::InstanceNormalization(const Node& node) : epsilon(epsilon
 
 std::vector<TensorType> InstanceNormalization::infer(const Arguments& inputs) const {
   expect_same_types(inputs);
-  return infer_by_channel(inputs);
+  std::vector<TensorType> types = infer_by_channel(inputs);
+  types.resize(3, {DType::float32, {inputs[0].shape[0], inputs[0].shape[1]}});
+  return types;
 }
 
 void InstanceNormalization::run(const Arguments& inputs, const Arguments& outputs) const {
-  normalize_groups(inputs, inputs[0].shape[1], epsilon, outputs[0].value);
+  normalize_groups(inputs, inputs[0].shape[1], epsilon, outputs);
 }
 
 double InstanceNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
@@ -138,7 +153,7 @@ std::vector<TensorType> GroupNormalization::infer(const Arguments& inputs) const
 }
 
 void GroupNormalization::run(const Arguments& inputs, const Arguments& outputs) const {
-  normalize_groups(inputs, groups, epsilon, outputs[0].value);
+  normalize_groups(inputs, groups, epsilon, outputs);
 }
 
 double GroupNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
@@ -176,15 +191,7 @@ void LayerNormalization::run(const Arguments& inputs, const Arguments& outputs) 
   for (std::size_t i = 0; i < x.size(); ++i) {
     x[i] = x[i] * scale[i] + bias[i];
   }
-  if (outputs.has(0)) {
-    store(x, outputs[0].value);
-  }
-  if (outputs.has(1)) {
-    store(moments.means, outputs[1].value);
-  }
-  if (outputs.has(2)) {
-    store(moments.inverse_deviations, outputs[2].value);
-  }
+  store_with_moments(x, moments, outputs);
 }
 
 double LayerNormalization::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
@@ -232,6 +239,7 @@ Family normalization_operators() {
       {"InstanceNormalization", 3, 3, 1, factory<InstanceNormalization>},
       {"LayerNormalization", 2, 3, 3, factory<LayerNormalization>},
       {"RMSNormalization", 2, 2, 1, factory<RmsNormalization>},
+      {"ai.lamina.InstanceNormalization", 3, 3, 3, factory<InstanceNormalization>},
   };
 }
 

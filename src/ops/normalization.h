@@ -18,7 +18,8 @@ class BatchNormalization final : public Operator {
   float epsilon = 0;
 };
 
-/// Inputs: data, then scale and bias, one of each for a channel.
+/// Inputs: data, then scale and bias, one of each for a channel. Outputs: the result, and in the
+/// domain ai.lamina the mean and 1 / sqrt(variance + epsilon), each float32 [N, C] and optional.
 class InstanceNormalization final : public Operator {
  public:
   explicit InstanceNormalization(const Node& node);

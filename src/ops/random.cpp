@@ -11,6 +11,7 @@
 
 #include "ops/checks.h"
 #include "ops/family.h"
+#include "ops/image.h"
 #include "ops/numbers.h"
 
 namespace lamina {
@@ -299,6 +300,12 @@ class Multinomial final : public RandomOperator {
 
 void seed_random_operators(Graph& graph, std::uint64_t seed) {
   for (Node& node : graph.nodes) {
+    if (dynamic_cast<const ImageToTensor*>(node.op.get()) != nullptr) {
+      // In an attribute, so that a reduced file has the same noise.
+      const auto own = static_cast<std::uint64_t>(node.attributes.get<int64_t>("seed", 0));
+      node.attributes.set("seed", static_cast<int64_t>(RandomWords::derive(seed, own)));
+      node.op = make<ImageToTensor>(node);
+    }
     const auto* op = dynamic_cast<const RandomOperator*>(node.op.get());
     if (op == nullptr) {
       continue;
@@ -313,6 +320,16 @@ void seed_random_operators(Graph& graph, std::uint64_t seed) {
     }
     node.op = op->seeded(node, key);
   }
+}
+
+Tensor normal_table(std::uint64_t seed, int64_t size, double deviation) {
+  static const Ziggurat layers;
+  RandomWords words(RandomWords::derive(seed, 0));
+  Tensor table(DType::float32, {size});
+  for (float& value : std::span(table.data<float>(), size)) {
+    value = static_cast<float>(deviation * words.normal(layers));
+  }
+  return table;
 }
 
 Family random_operators() {
