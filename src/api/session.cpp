@@ -2,6 +2,7 @@
 
 #include "api/backends.h"
 #include "api/feeds.h"
+#include "api/images.h"
 #include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
@@ -22,6 +23,7 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   model = read();
   Graph& graph = model.graph;
   weights.emplace(graph);
+  take_pixels(model, options);
   fix_inputs(graph, options.constants);
   for (const auto& [name, constant] : options.constants) {
     fixed_names_.push_back(name);
@@ -30,6 +32,7 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
     select_outputs(graph, options.outputs);
   }
   add_state_outputs(graph, options.state);
+  give_pixels(graph, options);
   clean_up(graph,
            {.fold = options.backend != "reference", .fuse = options.fuse, .seed = options.seed});
   inputs =

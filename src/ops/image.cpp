@@ -26,12 +26,25 @@ void refuse_other_attributes(const Node& node, std::initializer_list<std::string
   }
 }
 
+/// One number or a list. ONNX's helpers store a mean such as [124, 116, 104] as integers.
+std::vector<float> listed_numbers(const Attributes& attributes, const std::string& name) {
+  const Attribute& given = attributes.all().at(name);
+  if (const auto* real = std::get_if<float>(&given)) {
+    return {*real};
+  }
+  if (const auto* integer = std::get_if<int64_t>(&given)) {
+    return {static_cast<float>(*integer)};
+  }
+  if (const auto* integers = std::get_if<std::vector<int64_t>>(&given)) {
+    return {integers->begin(), integers->end()};
+  }
+  return attributes.get<std::vector<float>>(name);
+}
+
 std::array<float, 3> for_each_colour(const Attributes& attributes, const std::string& name,
                                      float otherwise, const PixelFormat& format) {
-  const bool is_list =
-      attributes.has(name) && !std::holds_alternative<float>(attributes.all().at(name));
-  const std::vector<float> values = is_list ? attributes.get<std::vector<float>>(name)
-                                            : std::vector{attributes.get<float>(name, otherwise)};
+  const std::vector<float> values =
+      attributes.has(name) ? listed_numbers(attributes, name) : std::vector{otherwise};
   if (values.size() != 1 && std::ssize(values) != format.channels) {
     fail<InvalidModel>("the {} has {} values, but the format {} takes {}", name, values.size(),
                        format.name, format.channels == 1 ? "1" : "1 or 3");

@@ -17,6 +17,7 @@ struct Case {
 std::vector<Case> convolution_cases();
 std::vector<Case> operator_cases();
 std::vector<Case> graph_cases();
+std::vector<Case> image_cases();
 std::vector<Case> quantized_cases();
 std::vector<Case> recurrent_cases();
 std::vector<Case> transformer_cases();

@@ -12,8 +12,8 @@ namespace {
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (const std::vector<Case>& table :
-       {convolution_cases(), operator_cases(), graph_cases(), quantized_cases(), recurrent_cases(),
-        transformer_cases(), typed_cases()}) {
+       {convolution_cases(), operator_cases(), graph_cases(), image_cases(), quantized_cases(),
+        recurrent_cases(), transformer_cases(), typed_cases()}) {
     cases.insert(cases.end(), table.begin(), table.end());
   }
   return cases;

@@ -50,6 +50,11 @@ rewrite cannot honour is refused by name.
 | --- | --- |
 {foreign}
 
+## Lamina's operators
+
+The domain `ai.lamina` has `ImageToTensor`, `TensorToImage`, `NormalizePlanarYUV`, and an
+`InstanceNormalization` that also gives its moments. [Camera frames](camera.md) defines them.
+
 ## ONNX's backend suite
 
 Lamina passes {passes:,} of the {total:,} node and simple cases of onnx {version}, through
@@ -138,7 +143,7 @@ def write_page():
     ]
     domains = defaultdict(list)
     for name in rewritten:
-        if name not in standard:
+        if name not in standard and not name.startswith("ai.lamina."):
             domain, _, op = name.rpartition(".")
             domains[f"`{domain}`" if domain else "None given"].append(op)
     table = REFUSED + OTHERWISE_CHECKED

@@ -55,6 +55,15 @@ class Normalizer {
       group_size_ = shape[1] / op->groups;
       channel_stride_ = group_size_ > 1 ? per_sum[1] : 1;
     }
+    for (size_t output = 1; output < node.outputs.size(); ++output) {
+      if (const ValueId id = node.outputs[output]; id != kNoValue) {
+        statistics_.push_back({output == 1 ? means_ : scales_, Walk(shape, per_sum, Order{0, 1}),
+                               step.write(id, lowering.builder.allocate(id, {shape[1], 1}))});
+      }
+    }
+    if (node.outputs[0] == kNoValue) {
+      return;
+    }
     FinisherBuilder builder(lowering, step, grid);
     builder.start_from(builder.operand_at(folding_.input.address, folding_.input.strides));
     builder.then(Function::subtract, builder.operand_at(means_, per_sum));
@@ -83,6 +92,12 @@ class Normalizer {
       join(frame,
            group / channel_stride_ * channel_stride_ * group_size_ + group % channel_stride_);
     }
+    for (const Statistic& statistic : statistics_) {
+      for (int64_t index = 0; index < folding_.sums(); ++index) {
+        frame.at<float>(statistic.to)[index] =
+            frame.at<const float>(statistic.from)[statistic.places.offset(index)];
+      }
+    }
     frame.team.parallel(rows_.count() * columns_.count(), [&](int64_t task, int /*thread*/) {
       const Range down = rows_[task / columns_.count()];
       const Range across = columns_[task % columns_.count()];
@@ -93,6 +108,13 @@ class Normalizer {
 
  private:
   static constexpr int64_t kMostParts = 16;
+
+  /// An output of InstanceNormalization that has a value for each sum.
+  struct Statistic {
+    Address from;
+    Walk places;
+    Address to;
+  };
 
   void measure(const Frame& frame, const Folding::Batch& batch, int64_t part) const {
     Moments* moments = frame.at<Moments>(moments_) + part * folding_.sums() + batch.first;
@@ -139,9 +161,11 @@ class Normalizer {
   Address moments_;
   Address means_;
   Address scales_;
+  std::vector<Statistic> statistics_;
   Address output_;
   Finisher finisher_;
   int64_t width_ = 0;
+  /// There are none if only statistics are wanted.
   Pieces rows_;
   Pieces columns_;
 };
@@ -149,7 +173,8 @@ class Normalizer {
 }  // namespace
 
 bool takes_normalization(const Node& node, const Facts& facts) {
-  return is_plain_float(node, facts) && node.writes() == std::vector{node.outputs[0]};
+  return is_plain_float(node, facts) && (operator_as<InstanceNormalization>(node) != nullptr ||
+                                         node.writes() == std::vector{node.outputs[0]});
 }
 
 void lower_normalization(Lowering& lowering, const Node& node) {
