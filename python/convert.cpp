@@ -40,6 +40,10 @@ nb::object to_axis(const Dimension& axis) {
   return axis.name.empty() ? nb::object(nb::none()) : to_text(axis.name);
 }
 
+bool is_on_device(nb::handle value) {
+  return PyObject_CheckBuffer(value.ptr()) == 0;
+}
+
 void raise(const char* kind, const Error& error) {
   PyErr_SetObject(nb::module_::import_("lamina._errors").attr(kind).ptr(),
                   to_text(error.what()).ptr());
@@ -93,12 +97,13 @@ TensorView Views::view_of(DType dtype, nb::handle value) {
     return {};
   }
   if (dtype != DType::sequence) {
-    return buffers_.emplace_front(value).view(dtype);
+    return is_on_device(value) ? nb::cast<const Tensor&>(value)
+                               : buffers_.emplace_front(value).view(dtype);
   }
   std::vector<Tensor> items;
   for (const nb::handle item : value) {
     const auto fields = nb::cast<nb::tuple>(item);
-    items.push_back(Buffer(fields[2]).view(static_cast<DType>(nb::cast<int>(fields[1]))).copy());
+    items.push_back(view_of(static_cast<DType>(nb::cast<int>(fields[1])), fields[2]).copy());
   }
   return Tensor::sequence(std::move(items));
 }
@@ -113,6 +118,11 @@ nb::object to_array(const Tensor& tensor) {
       items.append(to_array(tensor.data<Tensor>()[index]));
     }
     return items;
+  }
+  if (tensor.place() != Place::host) {
+    return nb::module_::import_("lamina._arrays")
+        .attr("on_device")(nb::cast(tensor, nb::rv_policy::copy), static_cast<int>(tensor.dtype()),
+                           to_tuple(tensor.shape()));
   }
   const nb::capsule owner(std::make_unique<Tensor>(tensor).release(), [](void* share) noexcept {
     std::default_delete<Tensor>()(static_cast<Tensor*>(share));

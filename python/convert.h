@@ -36,7 +36,7 @@ class Buffer {
 };
 
 /// Views of a list of (name, element type, aligned array), valid for as long as this lives.
-/// A sequence has such a list in place of the array.
+/// A sequence has such a list in place of the array, and a tensor on a device is bound as it is.
 class Views {
  public:
   explicit Views(const nb::list& tagged);
@@ -51,6 +51,7 @@ class Views {
 };
 
 /// A NumPy array that shares the tensor's elements; a list for a sequence, and None for no tensor.
+/// A tensor on a device becomes a `lamina.DeviceTensor`.
 nb::object to_array(const Tensor& tensor);
 
 nb::tuple to_tuple(const Shape& shape);

@@ -146,9 +146,9 @@ class BoundSession {
     return result;
   }
 
-  nb::dict run(const nb::list& feeds) const {
+  nb::dict run(const nb::list& feeds, bool keep_on_device) const {
     const Views views(feeds);
-    return to_dict(call([&] { return session_.run(views.get()); }));
+    return to_dict(call([&] { return session_.run(views.get(), {keep_on_device}); }));
   }
 
   BoundStream* stream(const nb::list& initial) const {
@@ -210,9 +210,10 @@ class BoundSession {
     return nb::make_tuple(to_text(report), nb::bytes(file.data(), file.size()));
   }
 
-  nb::str profile(const nb::list& feeds, int warmup, int runs, bool trace) const {
+  nb::str profile(const nb::list& feeds, int warmup, int runs, bool trace, bool texture) const {
     const Views views(feeds);
-    return to_text(call([&] { return session_.profile(views.get(), {warmup, runs, trace}); }));
+    const ProfileOptions options{warmup, runs, trace, texture};
+    return to_text(call([&] { return session_.profile(views.get(), options); }));
   }
 
  private:
@@ -236,12 +237,14 @@ class BoundSession {
 
 void construct_options(Options* self, const std::string& backend, int device,
                        const std::string& precision, std::optional<int> threads, bool fuse,
-                       bool fallback, const nb::list& outputs, std::optional<std::uint64_t> seed) {
+                       bool fallback, const nb::list& outputs, std::optional<std::uint64_t> seed,
+                       bool tune) {
   Options options{backend, device, precision, threads, fuse, fallback};
   for (const nb::handle name : outputs) {
     options.outputs.push_back(to_name(name));
   }
   options.seed = seed;
+  options.tune = tune;
   std::construct_at(self, std::move(options));
 }
 
@@ -262,6 +265,20 @@ void add_context(Options& options, nb::handle input, std::int64_t samples) {
   options.context.add(to_name(input), samples);
 }
 
+void add_image(Options& options, nb::handle name, std::string format, std::vector<float> mean,
+               std::vector<float> scale, bool flip, float noise_std, std::int64_t noise_size) {
+  options.images.add(to_name(name), {std::move(format), std::move(mean), std::move(scale), flip,
+                                     noise_std, noise_size});
+}
+
+void set_cache_dir(Options& options, const nb::bytes& path) {
+  options.cache_dir = path.c_str();
+}
+
+nb::object to_host(const Tensor& tensor) {
+  return to_array(without_gil([&] { return TensorView(tensor).copy(); }));
+}
+
 nb::list list_devices() {
   nb::list result;
   for (const Device& device : without_gil(devices)) {
@@ -270,6 +287,8 @@ nb::list list_devices() {
     entry["name"] = to_text(device.name);
     entry["available"] = device.available;
     entry["reason"] = to_text(device.reason);
+    entry["index"] = device.index;
+    entry["software"] = device.software;
     result.append(entry);
   }
   return result;
@@ -285,10 +304,14 @@ void define(nb::module_& module) {
   module.def("devices", list_devices);
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
-           "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none())
+           "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none(), "tune"_a)
       .def("add_constants", add_constants, "values"_a, "untyped"_a)
       .def("add_state", add_state, "output"_a.none(), "input"_a.none())
-      .def("add_context", add_context, "input"_a.none(), "samples"_a);
+      .def("add_context", add_context, "input"_a.none(), "samples"_a)
+      .def("add_image", add_image, "name"_a.none(), "format"_a, "mean"_a, "scale"_a, "flip"_a,
+           "noise_std"_a, "noise_size"_a)
+      .def("set_cache_dir", set_cache_dir, "path"_a);
+  nb::class_<Tensor>(module, "Tensor").def("to_host", to_host);
   nb::class_<BoundStream>(module, "Stream")
       .def("inputs", &BoundStream::inputs)
       .def("outputs", &BoundStream::outputs)
@@ -313,7 +336,8 @@ void define(nb::module_& module) {
       .def("explain", &BoundSession::explain)
       .def("verify", &BoundSession::verify, "feeds"_a, "tolerance"_a.none(), "expected"_a,
            "reduces"_a)
-      .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a, "trace"_a);
+      .def("profile", &BoundSession::profile, "feeds"_a, "warmup"_a, "runs"_a, "trace"_a,
+           "texture"_a);
 }
 
 }  // namespace

@@ -7,12 +7,14 @@ results = session.run({"image": array})
 from typing import Any
 
 from . import _native
+from ._device import DeviceTensor
 from ._errors import Cancelled, DeviceError, Error, InvalidInput, InvalidModel, Unsupported
 from ._session import Runner, Session, Stream, ValueInfo
 
 __all__ = [
     "Cancelled",
     "DeviceError",
+    "DeviceTensor",
     "Error",
     "InvalidInput",
     "InvalidModel",
@@ -28,7 +30,10 @@ __version__: str = _native.version()
 
 
 def devices() -> list[dict[str, Any]]:
-    """Each device's `backend` and `name`, whether it is `available`, and if not, the `reason`."""
+    """Each device's `backend` and `name`, whether it is `available`, and if not, the `reason`.
+
+    `index` is for a session's `device`, and `software` marks a GPU that the processor emulates.
+    """
     return _native.devices()
 
 

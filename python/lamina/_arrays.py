@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._device import DeviceTensor
 from ._errors import InvalidInput, Unsupported
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 # A name, ONNX's code for the element type, and an aligned array in this machine's byte order.
 # A sequence has a list of these in place of the array, and an empty optional has None.
+# A tensor on a device has its native handle.
 Tagged = tuple[str, int, Any]
 
 
@@ -58,6 +60,11 @@ def dtype_of(code: int) -> DType:
     return dtype
 
 
+def on_device(native: Any, code: int, shape: tuple[int, ...]) -> DeviceTensor:
+    """For the native module, which wraps its results with it."""
+    return DeviceTensor(native, code, dtype_of(code), shape)
+
+
 def form_of(dtype: DType | None, sequence: bool, optional: bool) -> Form:
     return Container(dtype, sequence) if sequence or optional else dtype
 
@@ -76,7 +83,12 @@ def _tag(name: str, value: Any, form: Form) -> Tagged:
         if not isinstance(value, list | tuple):
             raise InvalidInput(f'the input "{name}" is a sequence: pass a list of arrays')
         return name, _SEQUENCE, [_tag(name, item, form.dtype) for item in value]
-    array = value if type(value) is np.ndarray else _to_array(name, value, form)
+    if type(value) is np.ndarray:
+        array = value
+    elif isinstance(value, DeviceTensor):
+        return name, value._code, value._native
+    else:
+        array = _to_array(name, value, form)
     if not (array.flags.aligned and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="))
     return name, _code_of(name, array), array
@@ -84,7 +96,7 @@ def _tag(name: str, value: Any, form: Form) -> Tagged:
 
 def tag_buffer(name: str, value: Any) -> Tagged:
     """Never copies, since the caller is to find the result in `value`."""
-    array = value if isinstance(value, np.ndarray) else _from_dlpack(name, value)
+    array = value if isinstance(value, np.ndarray) else _borrow(name, value)
     if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
         raise InvalidInput(
             f'the buffer for "{name}" must be writable, aligned and in native byte order'
@@ -139,6 +151,12 @@ def _adopt_type(name: str, numbers: Array, dtype: DType) -> Array:
         if fits:
             return array
     raise InvalidInput(f'the model takes "{name}" as {dtype}, which cannot hold the given values')
+
+
+def _borrow(name: str, value: Any) -> Array:
+    if isinstance(value, DeviceTensor):
+        raise InvalidInput(f'the buffer for "{name}" must be in host memory, not a DeviceTensor')
+    return _from_dlpack(name, value)
 
 
 def _from_dlpack(name: str, value: Any) -> Array:

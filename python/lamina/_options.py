@@ -5,7 +5,7 @@ The engine judges the values. Each function takes the option's name, for its err
 
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,14 @@ import numpy as np
 from ._errors import InvalidInput
 
 _INT32 = range(-(2**31), 2**31)
+_IMAGE_DEFAULTS = {
+    "format": "rgb",
+    "mean": 0,
+    "scale": 1,
+    "flip": False,
+    "noise_std": 0,
+    "noise_size": 491,
+}
 
 
 def _wrong(name: str, wanted: str, value: object) -> InvalidInput:
@@ -49,6 +57,38 @@ def to_real(name: str, value: object, wanted: str = "a number") -> float:
         return float(value)
     except OverflowError:
         raise InvalidInput(f"{name} is out of range: {value}") from None
+
+
+def to_reals(name: str, value: object) -> list[float]:
+    """From one number or several."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    is_list = isinstance(plain, Iterable) and not isinstance(plain, str | bytes | Mapping | set)
+    items: Any = plain if is_list else [plain]
+    return [to_real(name, item, "a number or a list of numbers") for item in items]
+
+
+def to_image(name: str, value: object) -> tuple[str, list[float], list[float], bool, float, int]:
+    if not isinstance(value, Mapping):
+        raise _wrong(name, "a dict such as {'format': 'bgra'}", value)
+    for key in value:
+        if key not in _IMAGE_DEFAULTS:
+            raise InvalidInput(f"{name} takes no key {key!r}, only {', '.join(_IMAGE_DEFAULTS)}")
+    fields = {**_IMAGE_DEFAULTS, **value}
+    return (
+        to_word(f"{name}: format", fields["format"]),
+        to_reals(f"{name}: mean", fields["mean"]),
+        to_reals(f"{name}: scale", fields["scale"]),
+        to_switch(f"{name}: flip", fields["flip"]),
+        to_real(f"{name}: noise_std", fields["noise_std"]),
+        to_integer(f"{name}: noise_size", fields["noise_size"]),
+    )
+
+
+def to_folder(name: str, value: object) -> bytes:
+    path = os.fsencode(value) if isinstance(value, str | os.PathLike) else None
+    if path is None or b"\0" in path:
+        raise _wrong(name, "the path of a folder", value)
+    return path
 
 
 def to_new_file(name: str, value: object) -> Path:

@@ -8,14 +8,25 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from . import _native
 from ._arrays import Array, DType, Form, Tagged, dtype_of, form_of, items_of, tag_buffer, tag_feeds
+from ._device import DeviceTensor
 from ._errors import InvalidInput, InvalidModel
-from ._options import to_integer, to_names, to_new_file, to_real, to_seed, to_switch, to_word
+from ._options import (
+    to_folder,
+    to_image,
+    to_integer,
+    to_names,
+    to_new_file,
+    to_real,
+    to_seed,
+    to_switch,
+    to_word,
+)
 
 
 @dataclass(frozen=True)
@@ -46,18 +57,25 @@ class Session:
 
     Args:
         model: A path, or the bytes of a file that has no external data.
-        backend: "cpu", or "reference": plain loops, slow and simple to trust.
+        backend: "cpu"; "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops, slow
+            and simple to trust.
         device: Which of the backend's devices.
-        precision: Never lowered unasked.
+        precision: Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits.
         threads: The most that one run uses. By default `LAMINA_THREADS`, else every usable core.
         fuse: If false, each node is a step, and nothing is folded into weights.
         fallback: If false, a node that the backend lacks is an error rather than a slow step.
         outputs: The tensors to compute, intermediate ones too. By default the model's outputs.
             An input that these do not need becomes optional.
         constants: Inputs that are fixed for good, and folded: {"sr": 16000}.
+        images: The inputs and outputs that are passed as uint8 pixels, [N, H, W, bytes]:
+            {"x": {"format": "bgra", "mean": 127.5, "scale": 1 / 127.5}}. Formats are grey, rgb,
+            bgr, rgba and bgra. The other keys are "flip", "noise_std" and "noise_size".
         state: For streams: each output's name, with the input that it becomes in the next frame.
         context: For streams: how many of an input's last samples go before each frame.
         seed: For random operators. By default each session draws its own.
+        cache_dir: Where compiled GPU kernels and tuned tiles are kept; "" for nowhere. By default
+            `LAMINA_CACHE_DIR`, else "lamina" in the user's cache folder.
+        tune: On a GPU, times the tile sizes of each new kind of layer, and remembers the fastest.
     """
 
     def __init__(
@@ -72,9 +90,12 @@ class Session:
         fallback: bool = True,
         outputs: Iterable[str] | None = None,
         constants: Mapping[str, Any] | None = None,
+        images: Mapping[str, Mapping[str, Any]] | None = None,
         state: Mapping[str, str] | None = None,
         context: Mapping[str, int] | None = None,
         seed: int | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        tune: bool = False,
     ) -> None:
         options = _native.Options(
             to_word("backend", backend),
@@ -85,7 +106,12 @@ class Session:
             to_switch("fallback", fallback),
             [] if outputs is None else to_names("outputs", outputs),
             None if seed is None else to_seed("seed", seed),
+            to_switch("tune", tune),
         )
+        if cache_dir is not None:
+            options.set_cache_dir(to_folder("cache_dir", cache_dir))
+        for name, image in () if images is None else items_of(images, "images"):
+            options.add_image(name, *to_image(f'images: "{name}"', image))
         for name, value in () if constants is None else items_of(constants, "constants"):
             untyped = isinstance(value, int | float | list | tuple | range)
             untyped = untyped and not isinstance(value, np.generic)
@@ -117,12 +143,25 @@ class Session:
         """The file's `metadata_props`."""
         return self._native.metadata()
 
-    def run(self, feeds: Mapping[str, Any]) -> dict[str, Array]:
+    @overload
+    def run(
+        self, feeds: Mapping[str, Any], *, keep_on_device: Literal[False] = False
+    ) -> dict[str, Array]: ...
+
+    @overload
+    def run(
+        self, feeds: Mapping[str, Any], *, keep_on_device: bool
+    ) -> dict[str, Array | DeviceTensor]: ...
+
+    def run(self, feeds: Mapping[str, Any], *, keep_on_device: bool = False) -> dict[str, Any]:
         """Gives new arrays for the outputs, in the model's order.
 
-        A feed is a NumPy array or a DLPack tensor of the input's type, or Python numbers.
+        A feed is a NumPy array, a `DeviceTensor` or a DLPack tensor of the input's type, or
+        Python numbers. With `keep_on_device`, what a GPU computed comes as a `DeviceTensor`, and
+        the run does not wait for it.
         """
-        return self._native.run(tag_feeds(feeds, self._dtypes))
+        keeps = keep_on_device is not False and to_switch("keep_on_device", keep_on_device)
+        return self._native.run(tag_feeds(feeds, self._dtypes), keeps)
 
     def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> "Runner":
         """Plans, packs and warms up for these input shapes. A fixed shape may be left out."""
@@ -179,7 +218,7 @@ class Session:
         text, file = self._native.verify(
             tag_feeds(feeds, self._dtypes),
             None if tolerance is None else to_real("tolerance", tolerance),
-            [] if expect is None else tag_feeds(dict(items_of(expect, "expect")), {}),
+            [] if expect is None else _tag_expected(expect),
             path is not None,
         )
         if path is not None and file:
@@ -187,17 +226,23 @@ class Session:
         return {**json.loads(text), "reduced": str(path) if file else None}
 
     def profile(
-        self, feeds: Mapping[str, Any], *, warmup: int = 3, runs: int = 20, trace: bool = False
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        warmup: int = 3,
+        runs: int = 20,
+        trace: bool = False,
+        texture: bool = False,
     ) -> dict[str, Any]:
         """All of `explain`, the time of whole runs, and each step's against the machine's limits.
 
         With `trace`, the key "trace" holds a few runs step by step; saved as JSON, they open in
-        Perfetto.
+        Perfetto. With `texture`, on "gles", the `images` of four bytes are passed as textures.
         """
         warmup, runs = to_integer("warmup", warmup), to_integer("runs", runs)
         tagged = tag_feeds(feeds, self._dtypes)
-        report = self._native.profile(tagged, warmup, runs, to_switch("trace", trace))
-        return dict(json.loads(report))
+        trace, texture = to_switch("trace", trace), to_switch("texture", texture)
+        return dict(json.loads(self._native.profile(tagged, warmup, runs, trace, texture)))
 
 
 class Runner:
@@ -303,6 +348,14 @@ class Stream:
 
 def _tag_state(state: Mapping[str, Any], dtypes: Mapping[str, Form]) -> list[Tagged]:
     return tag_feeds(dict(items_of(state, "a stream's state")), dtypes)
+
+
+def _tag_expected(expect: Mapping[str, Any]) -> list[Tagged]:
+    on_host = {
+        name: value.numpy() if isinstance(value, DeviceTensor) else value
+        for name, value in items_of(expect, "expect")
+    }
+    return tag_feeds(on_host, {})
 
 
 def _encode_path(path: str | os.PathLike[str]) -> bytes:

@@ -198,7 +198,15 @@ def test_errors_share_a_base_and_cross_processes(name):
 def test_devices_version_and_types():
     devices = {device["backend"]: device for device in lamina.devices()}
     assert devices["cpu"]["available"] is True
-    assert set(devices["reference"]) == {"backend", "name", "available", "reason"}
+    assert set(devices["reference"]) == {
+        "backend",
+        "name",
+        "available",
+        "reason",
+        "index",
+        "software",
+    }
+    assert (devices["cpu"]["index"], devices["cpu"]["software"]) == (0, False)
     assert re.fullmatch(r"\d+\.\d+\.\d+", lamina.__version__)
     package = importlib.resources.files("lamina")
     assert (package / "py.typed").is_file()
