@@ -31,6 +31,12 @@ Options options_of(const Request& request) {
   return options;
 }
 
+PictureOptions picture_options(const Request& request, const Options& options) {
+  PictureOptions picture = request.picture;
+  picture.images = options.images;
+  return picture;
+}
+
 struct Material {
   /// For the stream's own inputs.
   Named<Tensor> frames;
@@ -50,7 +56,8 @@ Material material_for(const Session& session, const Options& options, const Requ
       declared.emplace_back(input).optional = true;
     }
   }
-  const LoadedInputs loaded = load_inputs(declared, request.inputs, request.picture, missing);
+  const LoadedInputs loaded =
+      load_inputs(declared, request.inputs, picture_options(request, options), missing);
   warn_of_flags(request.picture, loaded.has_picture, writes_picture);
   if (request.inputs.sound.mono && !loaded.rate) {
     remark("warning: --mono has no effect, since no input is a WAV file");
@@ -168,7 +175,8 @@ void run(const Request& request) {
   if (destination) {
     // Only now is it known how many items each sequence has.
     destination.emplace(*request.output, infos_of(result.outputs));
-    destination->write(result.outputs, request.picture, material.rate.value_or(0));
+    destination->write(result.outputs, picture_options(request, options),
+                       material.rate.value_or(0));
     result.files = destination->files();
   }
   report_run(result, request.style);

@@ -118,7 +118,11 @@ std::string Destination::encode(const std::string& name, const Tensor& tensor,
     return encode_npy(tensor);
   }
   return about_file(path_.string(), [&] {
-    const Picture picture = to_picture(name, tensor, options);
+    Picture picture = to_picture(name, tensor, options);
+    // Such pixels are opaque, so nothing is lost.
+    if (format_ == Format::jpeg && picture.has_alpha() && options.images.find(name) != nullptr) {
+      picture = with_channels(picture, 3);
+    }
     return format_ == Format::png ? encode_png(picture) : encode_jpeg(picture);
   });
 }

@@ -125,9 +125,10 @@ double fraction_of(std::string_view flag, std::string_view text) {
 void add_session_flags(CLI::App& command, Request& request) {
   Options& options = request.session;
   Flags flags(command, "Session");
-  flags.text("--backend", "NAME", "cpu (the default) or reference", options.backend);
+  flags.text("--backend", "NAME", "cpu (the default), gles, opencl, vulkan or reference",
+             options.backend);
   flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
-  flags.text("--precision", "NAME", "The arithmetic to use (f32)", options.precision);
+  flags.text("--precision", "NAME", "f32 (the default), or f16 on a GPU", options.precision);
   flags.count("--threads", "The most to use (LAMINA_THREADS, else all cores)", 1, options.threads);
   flags.toggle("--no-fuse", "Make one step of each node", [&] { options.fuse = false; });
   flags.toggle("--no-fallback", "Fail on a node that the backend lacks",
@@ -135,12 +136,20 @@ void add_session_flags(CLI::App& command, Request& request) {
   flags.list("--outputs", "NAME", "Compute these tensors, intermediate ones too", options.outputs);
   flags.list("--set", "NAME=VALUE", "Fix an input to numbers or to a .npy file",
              request.settings.constants);
+  flags.list("--image", "NAME=FORMAT,...",
+             "Pass an input or output as grey, rgb, bgr, rgba or bgra pixels;\n"
+             "then ,mean=M ,scale=S ,flip ,noise-std=S ,noise-size=N",
+             request.settings.images);
   flags.list("--state", "OUT=IN", "Carry an output to an input, from frame to frame",
              request.settings.state);
   flags.list("--context", "NAME=N", "Put an input's last N samples before each frame",
              request.settings.context);
   flags.value("--seed", "N", "For random operators, and for random inputs (0)",
               [&](const std::string& text) { options.seed = request.inputs.seed = seed_of(text); });
+  flags.value("--cache-dir", "DIR", "Keep compiled GPU kernels here; \"\" for nowhere",
+              [&](const std::string& path) { options.cache_dir = path; });
+  flags.toggle("--tune", "Time a GPU's tile sizes, and remember the fastest",
+               [&] { options.tune = true; });
 }
 
 void add_sound_flags(CLI::App& command, SoundOptions& options) {
@@ -228,6 +237,8 @@ void add_bench(CLI::App& app, Request& request) {
   flags.count("--runs", fmt::format("Runs that are timed ({})", request.profile.runs), 1,
               request.profile.runs);
   flags.toggle("--steps", "Show the time of each step", [&] { request.steps = true; });
+  flags.toggle("--texture", "On gles, pass each --image of four bytes as a texture",
+               [&] { request.profile.texture = true; });
   flags.value("--trace", "FILE", "Write a few runs as JSON that Perfetto opens",
               [&](const std::string& path) {
                 request.trace = path;

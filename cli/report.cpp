@@ -122,14 +122,17 @@ void report_devices(const std::vector<Device>& devices, Style style) {
     json["devices"].push_back({{"backend", device.backend},
                                {"name", device.name},
                                {"available", device.available},
-                               {"reason", device.reason}});
-    table.push_back({device.backend, device.name,
+                               {"reason", device.reason},
+                               {"index", device.index},
+                               {"software", device.software}});
+    table.push_back({device.backend, std::to_string(device.index),
+                     device.name + (device.software ? " (software renderer)" : ""),
                      device.available ? "available" : "not available: " + device.reason});
   }
   if (style == Style::json) {
     print_json(json);
   } else {
-    print_table("<<<", table);
+    print_table("<><<", table);
   }
 }
 

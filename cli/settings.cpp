@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "files.h"
+#include "images.h"
 #include "inputs.h"
 #include "messages.h"
 #include "text.h"
@@ -70,6 +71,9 @@ void add_constant(const std::string& argument, Options& options) {
 void apply_settings(const Settings& settings, Options& options) {
   for (const std::string& argument : settings.constants) {
     add_constant(argument, options);
+  }
+  for (const std::string& argument : settings.images) {
+    add_image(argument, options.images);
   }
   for (const std::string& argument : settings.state) {
     auto [output, input] = cut_at(argument, argument.find('='), "--state", "OUTPUT=INPUT");

@@ -11,6 +11,8 @@ namespace lamina::cli {
 struct Settings {
   /// Each is `NAME=NUMBERS` or `NAME=FILE`.
   std::vector<std::string> constants;
+  /// Each is `NAME=FORMAT`, and then its settings.
+  std::vector<std::string> images;
   /// Each is `OUTPUT=INPUT`.
   std::vector<std::string> state;
   /// Each is `NAME=N`.

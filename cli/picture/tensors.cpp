@@ -18,6 +18,13 @@ struct Layout {
   Extent channels;
   Extent height;
   Extent width;
+  /// Blue comes first.
+  bool reversed = false;
+  bool from_bottom = false;
+
+  int picture_channel(const Picture& picture, int channel) const {
+    return reversed && picture.channels() >= 3 && channel < 3 ? 2 - channel : channel;
+  }
 
   Shape shape_for(const Picture& picture) const {
     Shape shape{picture.height(), picture.width()};
@@ -31,13 +38,13 @@ struct Layout {
   }
 
   std::int64_t index_of(const Picture& picture, std::int64_t y, std::int64_t x, int channel) const {
-    const std::int64_t pixel = y * picture.width() + x;
+    const std::int64_t pixel = (from_bottom ? picture.height() - 1 - y : y) * picture.width() + x;
     return channels_last ? pixel * picture.channels() + channel
                          : channel * picture.height() * picture.width() + pixel;
   }
 };
 
-Layout layout_of(const ValueInfo& value) {
+Layout likely_layout(const ValueInfo& value) {
   if (!value.shape) {
     return {};
   }
@@ -73,6 +80,18 @@ Layout layout_of(const ValueInfo& value) {
          describe(value));
 }
 
+Layout layout_of(const ValueInfo& value, const PictureOptions& options) {
+  Layout layout = likely_layout(value);
+  layout.reversed = options.channels == Channels::bgr;
+  if (const Image* image = options.images.find(value.name); image != nullptr && value.shape) {
+    const std::vector<Dimension>& axes = *value.shape;
+    // The engine swaps the bytes of BGR pixels, which a model that takes BGR needs undone.
+    const bool reversed = image->format.starts_with("bgr") != layout.reversed;
+    return {4, true, axes[3].size, axes[1].size, axes[2].size, reversed, image->flip};
+  }
+  return layout;
+}
+
 /// Whether the type holds samples as they are, from 0 to 255.
 bool holds_whole_samples(const ValueInfo& value) {
   const DType dtype = value.dtype;
@@ -84,11 +103,6 @@ bool holds_whole_samples(const ValueInfo& value) {
            describe(value));
   }
   return false;
-}
-
-int picture_channel(int model_channel, int channels, const PictureOptions& options) {
-  const bool reversed = options.channels == Channels::bgr && channels >= 3 && model_channel < 3;
-  return reversed ? 2 - model_channel : model_channel;
 }
 
 Picture fit_channels(Picture picture, const ValueInfo& input, const Layout& layout,
@@ -200,7 +214,7 @@ void warn_of_flags(const PictureOptions& options, bool read, bool written) {
 }
 
 Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& options) {
-  const Layout layout = layout_of(input);
+  const Layout layout = layout_of(input, options);
   const bool whole = holds_whole_samples(input);
   if (whole && options.normalises()) {
     refuse("the model's {} takes samples as they are; leave out --mean and --std", describe(input));
@@ -210,7 +224,7 @@ Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& 
 
   const Tensor tensor(input.dtype, layout.shape_for(picture));
   for (int channel = 0; channel < picture.channels(); ++channel) {
-    const int source = picture_channel(channel, picture.channels(), options);
+    const int source = layout.picture_channel(picture, channel);
     const double mean = for_channel(options.mean, channel, 0) * Picture::kWhite / options.range;
     const double divisor =
         for_channel(options.deviation, channel, 1) * Picture::kWhite / options.range;
@@ -226,19 +240,19 @@ Tensor to_tensor(Picture picture, const ValueInfo& input, const PictureOptions& 
 }
 
 void check_is_picture(const ValueInfo& output) {
-  layout_of(output);
+  likely_layout(output);
   holds_whole_samples(output);
 }
 
 Picture to_picture(const std::string& name, const Tensor& tensor, const PictureOptions& options) {
   const ValueInfo output = info_of(name, tensor);
-  const Layout layout = layout_of(output);
+  const Layout layout = layout_of(output, options);
   const double white = holds_whole_samples(output) ? Picture::kWhite : options.range;
   warn_of_range(name, tensor, white);
 
   Picture picture({*layout.height, *layout.width}, *layout.channels);
   for (int channel = 0; channel < picture.channels(); ++channel) {
-    const int target = picture_channel(channel, picture.channels(), options);
+    const int target = layout.picture_channel(picture, channel);
     for (std::int64_t y = 0; y < picture.height(); ++y) {
       for (std::int64_t x = 0; x < picture.width(); ++x) {
         const auto value =

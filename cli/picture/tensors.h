@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lamina/value_info.h"
+#include "lamina/session.h"
 #include "picture/picture.h"
 
 namespace lamina::cli {
@@ -26,6 +26,8 @@ struct PictureOptions {
   int range = 1;
   /// By default RGB, or grey for a model with one channel.
   std::optional<Channels> channels;
+  /// The session's: these inputs and outputs are pixels of a known format.
+  Named<Image> images;
   /// The flags that the user gave, such as "--crop".
   std::vector<std::string> flags;
 

@@ -23,7 +23,7 @@ def test_version_and_help(command):
 
 def test_devices(command):
     assert command.json("devices") == {"schema": 1, "devices": lamina.devices()}
-    assert re.search(r"^cpu .* available$", command("devices").stdout, re.MULTILINE)
+    assert re.search(r"^cpu +0 .* available$", command("devices").stdout, re.MULTILINE)
 
 
 def test_info(command):
