@@ -5,6 +5,7 @@
 #include "api/feeds.h"
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "ops/image.h"
 
 namespace lamina {

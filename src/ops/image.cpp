@@ -1,5 +1,7 @@
 #include "ops/image.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
