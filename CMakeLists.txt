@@ -21,6 +21,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/dependencies.cmake)
 include(cmake/flags.cmake)
+include(cmake/gpu.cmake)
 
 add_subdirectory(src)
 if(LAMINA_CLI)

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOSTRIP NB_SUPPRESS_WARNINGS convert.cpp module.cpp)
 target_link_libraries(_native PRIVATE lamina lamina_flags)
+lamina_place_modules(_native)
 install(TARGETS _native LIBRARY DESTINATION lamina COMPONENT lamina)
 
 # With links to the package's sources beside the module, this build folder works as PYTHONPATH.

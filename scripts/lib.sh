@@ -34,7 +34,14 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build pkg-config python3-dev python3-venv libhwy-dev \
     libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev \
-    libexif-dev libsndfile1-dev "$@"
+    libexif-dev libsndfile1-dev libegl-dev libgles-dev opencl-c-headers libvulkan-dev \
+    libvulkan-volk-dev glslang-dev glslang-tools "$@"
+}
+
+# install_software_gpus: drivers that run the GPU backends on the processor, and their checkers.
+install_software_gpus() {
+  install_packages libegl-mesa0 libgl1-mesa-dri mesa-vulkan-drivers vulkan-validationlayers \
+    ocl-icd-libopencl1 pocl-opencl-icd oclgrind
 }
 
 # make_environment FOLDER REQUIREMENTS...: a virtual environment with what those files pin.

@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/backends/gpu/drivers/")
 add_library(lamina STATIC ${sources})
 add_library(lamina::lamina ALIAS lamina)
 lamina_compile_by_folder(lamina)
@@ -8,7 +9,8 @@ target_include_directories(lamina PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .
 target_include_directories(lamina SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_compile_definitions(lamina PRIVATE LAMINA_VERSION="${PROJECT_VERSION}")
 target_link_libraries(lamina PRIVATE
-  lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads)
+  lamina_flags fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+add_subdirectory(backends/gpu/drivers)
 
 # The report page's sources, as one string.
 file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS inspect/page/*)

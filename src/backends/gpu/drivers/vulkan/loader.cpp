@@ -1,0 +1,2 @@
+// volk's own source, which the build has put into this driver's namespace.
+#include <volk.c>
