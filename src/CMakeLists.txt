@@ -21,6 +21,17 @@ add_custom_command(OUTPUT page_template.cpp
   DEPENDS ${page_sources} ${embed_page} VERBATIM)
 target_sources(lamina PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
 
+# The GPU kernels' sources, likewise.
+set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/backends/gpu/kernels)
+file(GLOB kernel_sources CONFIGURE_DEPENDS ${kernels}/*.kernel)
+set(embed_kernels ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+add_custom_command(OUTPUT kernel_files.cpp
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernels} -DOUTPUT=kernel_files.cpp -P ${embed_kernels}
+  DEPENDS ${kernel_sources} ${embed_kernels} VERBATIM)
+target_sources(lamina PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Highway compiles each of these several times over, by having it include itself.
 list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("LAMINA_CACHE_DIR", "none")
 # OpenVINO reports usage only if it can import this.
 sys.modules["openvino_telemetry"] = None
 

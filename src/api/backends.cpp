@@ -1,9 +1,14 @@
 #include "api/backends.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 
 #include "backends/cpu/backend.h"
+#include "backends/gpu/backend.h"
+#include "backends/gpu/drivers/drivers.h"
 #include "base/error.h"
 #include "base/os.h"
 #include "lamina/devices.h"
@@ -34,12 +39,42 @@ void warn_on_standard_error(std::string_view message) {
   std::fputs(fmt::format("lamina: warning: {}\n", message).c_str(), stderr);
 }
 
-}  // namespace
+std::filesystem::path cache_folder(const Options& options) {
+  if (options.cache_dir) {
+    return *options.cache_dir;
+  }
+  if (const std::string given = os::environment("LAMINA_CACHE_DIR"); !given.empty()) {
+    return given == "none" ? "" : given;
+  }
+  const std::filesystem::path user = os::user_cache_folder();
+  return user.empty() ? user : user / "lamina";
+}
 
-Target make_target(const Options& options) {
+std::shared_ptr<const Backend> make_gpu_backend(std::string_view name, const Options& options,
+                                                const Target& target) {
+  if (options.precision != "f32" && options.precision != "f16") {
+    fail<Unsupported>("the {} backend has no precision \"{}\", only f32 and f16", name,
+                      options.precision);
+  }
+  const std::string limits = os::environment("LAMINA_GPU_LIMITS");
+  if (!limits.empty() && limits != "least") {
+    fail<InvalidInput>("LAMINA_GPU_LIMITS must be \"least\" or empty, not \"{}\"", limits);
+  }
+  return gpu::make_backend(
+      options.borrow_gl_context ? gpu::borrow_gl_context() : gpu::open_device(name, options.device),
+      {.name = name,
+       .real_type = options.precision == "f16" ? DType::float16 : DType::float32,
+       .cache_folder = cache_folder(options),
+       .tunes = options.tune,
+       .has_least_limits = !limits.empty(),
+       .forced_tile = os::environment("LAMINA_GPU_TILE"),
+       .warn = target.warn});
+}
+
+void check_host_options(const Options& options) {
   if (options.backend != "cpu" && options.backend != "reference") {
-    fail<Unsupported>("there is no backend \"{}\"; this build has cpu and reference",
-                      options.backend);
+    fail<Unsupported>("there is no backend \"{}\"; this build has cpu, {} and reference",
+                      options.backend, fmt::join(gpu::driver_names(), ", "));
   }
   if (options.device != 0) {
     fail<DeviceError>("the {} backend has no device {}, only device 0", options.backend,
@@ -49,10 +84,27 @@ Target make_target(const Options& options) {
     fail<Unsupported>("the {} backend has no precision \"{}\", only f32", options.backend,
                       options.precision);
   }
+}
+
+}  // namespace
+
+Target make_target(const Options& options) {
+  const std::span<const std::string_view> drivers = gpu::driver_names();
+  const auto driver = std::ranges::find(drivers, options.backend);
+  const bool is_gpu = driver != drivers.end();
+  if (!is_gpu) {
+    check_host_options(options);
+  }
+  if (options.borrow_gl_context && options.backend != "gles") {
+    fail<InvalidInput>("borrow_gl_context needs the gles backend, not {}", options.backend);
+  }
   Target target{.threads = thread_count(options),
                 .fuse = options.fuse,
                 .warn = options.warn ? options.warn : warn_on_standard_error};
-  if (options.backend == "cpu") {
+  if (is_gpu) {
+    target.backends.push_back(make_gpu_backend(*driver, options, target));
+  }
+  if (options.backend == "cpu" || (is_gpu && options.fallback)) {
     target.backends.push_back(cpu::make_backend(cpu::choose_isa()));
   }
   if (options.backend == "reference" || options.fallback) {
@@ -61,9 +113,11 @@ Target make_target(const Options& options) {
   return target;
 }
 
-Machine describe_machine(const Options& options) {
-  return {os::processor_name(),
-          options.backend == "cpu" ? std::string(cpu::name_of(cpu::choose_isa())) : "none"};
+Machine describe_machine(const Target& target) {
+  const Accelerator* accelerator = target.accelerator();
+  return {
+      accelerator != nullptr ? accelerator->device_name() : os::processor_name(),
+      target.backends[0]->name() == "cpu" ? std::string(cpu::name_of(cpu::choose_isa())) : "none"};
 }
 
 std::vector<Device> devices() {
@@ -74,7 +128,18 @@ std::vector<Device> devices() {
     processor.available = false;
     processor.reason = error.what();
   }
-  return {processor, {"reference", "plain loops", true}};
+  std::vector<Device> all{processor, {"reference", "plain loops", true}};
+  for (const std::string_view driver : gpu::driver_names()) {
+    try {
+      int index = 0;
+      for (const gpu::DeviceInfo& info : gpu::list_devices(driver)) {
+        all.push_back({std::string(driver), info.name, true, "", index++, info.is_software});
+      }
+    } catch (const DeviceError& error) {
+      all.push_back({std::string(driver), "", false, error.what()});
+    }
+  }
+  return all;
 }
 
 std::string_view version() {

@@ -10,6 +10,6 @@ namespace lamina {
 /// Checks the options and makes the backends that they ask for.
 Target make_target(const Options& options);
 
-Machine describe_machine(const Options& options);
+Machine describe_machine(const Target& target);
 
 }  // namespace lamina

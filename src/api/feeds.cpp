@@ -6,6 +6,7 @@
 
 #include "base/elements.h"
 #include "base/error.h"
+#include "base/remote.h"
 #include "base/shape.h"
 
 namespace lamina {
@@ -38,7 +39,9 @@ std::string_view advice(const ValueInfo& input, Shape shape) {
 }
 
 void check_tensor(const TensorView& feed, const ValueInfo& input) {
-  if (feed.dtype() != input.dtype && input.dtype != DType::undefined) {
+  // A texture of floats also serves as pixels.
+  const DType dtype = feed.place() == Place::texture ? DType::uint8 : feed.dtype();
+  if (dtype != input.dtype && input.dtype != DType::undefined) {
     fail<InvalidInput>("the input \"{}\" must be {}, not {}; convert it first", input.name,
                        name_of(input.dtype), name_of(feed.dtype()));
   }
@@ -113,6 +116,9 @@ void check_input_shape(const ValueInfo& input, const Shape& shape) {
 }
 
 void check_address(const TensorView& view, std::string_view name) {
+  if (view.place() != Place::host) {
+    return;
+  }
   if (view.dtype() == DType::undefined ||
       (view.data() == nullptr && element_count(view.shape()) > 0)) {
     fail<InvalidInput>("the view of \"{}\" points at nothing", name);
@@ -148,6 +154,10 @@ std::vector<Tensor> gather_feeds(const Feeds& feeds, std::span<const ValueInfo> 
   tensors.reserve(inputs.size());
   for (const ValueInfo& input : inputs) {
     const TensorView& feed = find_feed(feeds, input);
+    if (feed.place() != Place::host) {
+      tensors.push_back(Remote::tensor(feed.dtype(), feed.shape(), Remote::of(feed)));
+      continue;
+    }
     const bool usable = is_dense(feed.shape(), feed.strides()) && feed.data() != nullptr;
     tensors.push_back(usable ? borrow(feed.dtype(), feed.shape(), feed.data()) : feed.copy());
   }

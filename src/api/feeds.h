@@ -21,7 +21,8 @@ const TensorView& find_feed(const Feeds& feeds, const ValueInfo& input);
 /// Throws `InvalidInput` if elements of the view cannot be read where it points.
 void check_address(const TensorView& view, std::string_view name);
 
-/// A dense tensor for each input, in order. It borrows the feed's memory where that is dense.
+/// A dense tensor for each input, in order. It borrows the feed's memory where that is dense, and
+/// leaves it on its device.
 std::vector<Tensor> gather_feeds(const Feeds& feeds, std::span<const ValueInfo> inputs);
 
 /// The shape of an input that declares all of its sizes.

@@ -5,6 +5,7 @@
 #include "api/feeds.h"
 #include "api/session_impl.h"
 #include "base/error.h"
+#include "base/remote.h"
 #include "base/strided.h"
 #include "lamina/session.h"
 #include "ops/sequence.h"
@@ -42,8 +43,16 @@ void copy_view(const TensorView& from, const TensorView& to) {
                const_cast<void*>(to.data()), to.strides());
 }
 
+bool is_all_on_host(const Named<TensorView>& views) {
+  return std::ranges::all_of(views,
+                             [](const auto& entry) { return entry.second.place() == Place::host; });
+}
+
 void check_buffer(const TensorView& buffer, std::string_view name, DType dtype) {
   check_address(buffer, name);
+  if (buffer.place() == Place::device) {
+    fail<InvalidInput>("the buffer for \"{}\" is another run's result on a device", name);
+  }
   if (!buffer.writable()) {
     fail<InvalidInput>("the buffer for \"{}\" is read-only", name);
   }
@@ -95,7 +104,7 @@ class Runner::Impl {
 
   const Named<TensorView>& run(const Feeds& feeds, const Named<TensorView>& out, Timeout timeout) {
     cancelled_ = false;
-    const RunControl control{deadline_after(timeout), &cancelled_};
+    const RunControl control{deadline_after(timeout), &cancelled_, nullptr, &context_};
     check_names(feeds, session_->inputs, "input");
     check_names(out, outputs_, "output");
     for (size_t index = 0; index < input_types_.size(); ++index) {
@@ -106,7 +115,7 @@ class Runner::Impl {
                            to_string(input_types_[index].shape), to_string(shape));
       }
     }
-    if (plan_ != nullptr) {
+    if (plan_ != nullptr && is_all_on_host(feeds) && is_all_on_host(out)) {
       run_plan(feeds, out, control);
     } else {
       run_segments(feeds, out, control);
@@ -184,7 +193,13 @@ class Runner::Impl {
   }
 
   void run_segments(const Feeds& feeds, const Named<TensorView>& out, const RunControl& control) {
-    const std::vector<Tensor> tensors = session_->executable->run(session_->gather(feeds), control);
+    Executable::Staying textures;
+    for (const ValueInfo& output : outputs_) {
+      const TensorView* buffer = out.find(output.name);
+      textures.push_back(buffer != nullptr && buffer->place() == Place::texture);
+    }
+    const std::vector<Tensor> tensors =
+        session_->executable->run(session_->gather(feeds), control, textures);
     Named<TensorView> results;
     for (size_t index = 0; index < tensors.size(); ++index) {
       const std::string& name = outputs_[index].name;
@@ -196,7 +211,17 @@ class Runner::Impl {
   }
 
   /// Copies an output of any shape into the buffer, and gives a view of it there.
-  static TensorView deliver(const Tensor& tensor, const TensorView& buffer, std::string_view name) {
+  TensorView deliver(const Tensor& tensor, const TensorView& buffer, std::string_view name) const {
+    if (buffer.place() == Place::texture) {
+      const Accelerator& device = session_->texture_device(name);
+      if (buffer.shape() != tensor.shape()) {
+        fail<InvalidInput>("\"{}\" came out as {}, but its texture is {}", name,
+                           to_string(tensor.shape()), to_string(buffer.shape()));
+      }
+      device.write_texture(tensor,
+                           Remote::tensor(buffer.dtype(), buffer.shape(), Remote::of(buffer)));
+      return buffer;
+    }
     if (is_container(tensor.dtype())) {
       fail<InvalidInput>("\"{}\" is a sequence or an empty optional, which takes no buffer", name);
     }

@@ -1,11 +1,14 @@
 #include "lamina/session.h"
 
+#include <algorithm>
+
 #include "api/backends.h"
 #include "api/feeds.h"
 #include "api/images.h"
 #include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
+#include "base/remote.h"
 #include "inspect/verify.h"
 #include "onnx/reader.h"
 #include "passes/clean_up.h"
@@ -19,7 +22,13 @@ std::shared_ptr<const Session::Impl> Session::Impl::load(const Options& options,
 
 Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   Target target = make_target(options);
-  machine = describe_machine(options);
+  machine = describe_machine(target);
+  borrows_gl_context_ = options.borrow_gl_context;
+  for (const auto& [name, image] : options.images) {
+    if (image.format == "rgba" || image.format == "bgra") {
+      four_byte_images.push_back(name);
+    }
+  }
   model = read();
   Graph& graph = model.graph;
   weights.emplace(graph);
@@ -51,16 +60,27 @@ void Session::Impl::refuse_fixed(const Feeds& feeds) const {
   }
 }
 
-std::vector<Tensor> Session::Impl::gather(const Feeds& feeds) const {
-  refuse_fixed(feeds);
-  return with_samples(gather_feeds(feeds, inputs), inputs);
+const Accelerator& Session::Impl::texture_device(std::string_view name) const {
+  if (!borrows_gl_context_) {
+    fail<InvalidInput>("\"{}\" is a texture, which needs the gles backend with borrow_gl_context",
+                       name);
+  }
+  if (std::ranges::count(four_byte_images, name) == 0) {
+    fail<InvalidInput>("\"{}\" is a texture, so it must be in images, as rgba or bgra", name);
+  }
+  return *executable->target().accelerator();
 }
 
-std::vector<Tensor> Session::Impl::with_samples(std::vector<Tensor> tensors,
-                                                std::span<const ValueInfo> declared) const {
+std::vector<Tensor> Session::Impl::gather(const Feeds& feeds,
+                                          std::span<const ValueInfo> declared) const {
+  refuse_fixed(feeds);
+  std::vector<Tensor> tensors = gather_feeds(feeds, declared);
   for (size_t index = 0; index < tensors.size(); ++index) {
-    if (!tensors[index] && model.samples.contains(declared[index].name)) {
-      tensors[index] = model.samples.at(declared[index].name);
+    const std::string& name = declared[index].name;
+    if (!tensors[index] && model.samples.contains(name)) {
+      tensors[index] = model.samples.at(name);
+    } else if (tensors[index].place() == Place::texture) {
+      tensors[index] = texture_device(name).read_texture(tensors[index]);
     }
   }
   return tensors;
@@ -92,9 +112,10 @@ Named<Tensor> Session::run(const Feeds& feeds) const {
   return run(feeds, {});
 }
 
-Named<Tensor> Session::run(const Feeds& feeds, const RunOptions& /*options*/) const {
-  std::vector<Tensor> tensors =
-      reporting_exhaustion([&] { return impl_->executable->run(impl_->gather(feeds)); });
+Named<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) const {
+  const Executable::Staying staying(options.keep_on_device ? impl_->outputs.size() : 0, true);
+  std::vector<Tensor> tensors = reporting_exhaustion(
+      [&] { return impl_->executable->run(impl_->gather(feeds), {}, staying); });
   Named<Tensor> results;
   for (size_t index = 0; index < tensors.size(); ++index) {
     results.add(impl_->outputs[index].name, std::move(tensors[index]));
@@ -118,14 +139,17 @@ std::string Session::verify(const Feeds& feeds, const VerifyOptions& options) co
     check_address(view, name);
   }
   return reporting_exhaustion([&] {
-    return lamina::verify(impl_->model, *impl_->executable, impl_->gather(feeds), options);
+    std::vector<Tensor> inputs = impl_->gather(feeds);
+    std::ranges::transform(inputs, inputs.begin(), on_host);
+    return lamina::verify(impl_->model, *impl_->executable, inputs, options);
   });
 }
 
 std::string Session::profile(const Feeds& feeds, const ProfileOptions& options) const {
   return reporting_exhaustion([&] {
-    return lamina::profile(impl_->model, *impl_->executable, impl_->gather(feeds), options,
-                           impl_->machine);
+    const Workload workload(impl_->model, *impl_->executable, impl_->gather(feeds),
+                            options.texture ? &impl_->four_byte_images : nullptr);
+    return lamina::profile(impl_->model, workload, options, impl_->machine);
   });
 }
 

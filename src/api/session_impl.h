@@ -20,12 +20,13 @@ class Session::Impl {
   /// Throws `InvalidInput` for a feed of an input that `constants` has fixed.
   void refuse_fixed(const Feeds& feeds) const;
 
-  /// A checked tensor for each input, in order.
-  std::vector<Tensor> gather(const Feeds& feeds) const;
+  /// A checked tensor for each input, in order. The file's samples stand in for inputs that are
+  /// left out, and a texture is copied to the device.
+  std::vector<Tensor> gather(const Feeds& feeds, std::span<const ValueInfo> declared) const;
+  std::vector<Tensor> gather(const Feeds& feeds) const { return gather(feeds, inputs); }
 
-  /// Puts the file's samples in the place of those inputs that were left out.
-  std::vector<Tensor> with_samples(std::vector<Tensor> tensors,
-                                   std::span<const ValueInfo> declared) const;
+  /// Throws `InvalidInput` unless that input or output can be a texture.
+  const Accelerator& texture_device(std::string_view name) const;
 
   Model model;
   std::optional<WeightCount> weights;
@@ -33,11 +34,14 @@ class Session::Impl {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
   std::optional<Executable> executable;
+  /// The inputs and outputs that are pixels of four bytes.
+  std::vector<std::string> four_byte_images;
 
   std::optional<Streamer> streamer;
   /// What a stream's frame takes and gives.
   std::vector<ValueInfo> frame_inputs;
   std::vector<ValueInfo> frame_outputs;
+  Executable::Staying state_outputs;
 
  private:
   /// A file seldom declares an intermediate tensor, so the shape rules are tried on inputs of a
@@ -47,6 +51,7 @@ class Session::Impl {
   void prepare_streams(const Options& options);
 
   std::vector<std::string> fixed_names_;
+  bool borrows_gl_context_ = false;
 };
 
 }  // namespace lamina

@@ -6,6 +6,7 @@
 #include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
+#include "base/remote.h"
 #include "lamina/session.h"
 
 namespace lamina {
@@ -44,6 +45,7 @@ void Session::Impl::prepare_streams(const Options& options) {
     if (streamer->model().is_result(index)) {
       frame_outputs.push_back(outputs[index]);
     }
+    state_outputs.push_back(!streamer->model().is_result(index));
   }
 }
 
@@ -90,7 +92,6 @@ class Stream::Impl {
   }
 
   Tensors inputs_for(const Feeds& feeds) const {
-    session->refuse_fixed(feeds);
     for (const StreamInput& input : streamer.model().inputs()) {
       if (input.is_state() && feeds.find(input.info.name) != nullptr) {
         fail<InvalidInput>(
@@ -98,9 +99,7 @@ class Stream::Impl {
             input.info.name);
       }
     }
-    return streamer.inputs_for(
-        carried,
-        session->with_samples(gather_feeds(feeds, session->frame_inputs), session->frame_inputs));
+    return streamer.inputs_for(carried, session->gather(feeds, session->frame_inputs));
   }
 
   Named<Tensor> results_among(Tensors outputs) const {
@@ -137,7 +136,7 @@ Named<Tensor> Stream::run(const Feeds& feeds) {
   const StreamTurn turn(impl_->busy);
   return reporting_exhaustion([&] {
     Tensors inputs = impl_->inputs_for(feeds);
-    Tensors outputs = impl_->session->executable->run(inputs);
+    Tensors outputs = impl_->session->executable->run(inputs, {}, impl_->session->state_outputs);
     Tensors next = impl_->streamer.carry(std::move(inputs), outputs);
     Named<Tensor> results = impl_->results_among(std::move(outputs));
     impl_->carried = std::move(next);
@@ -201,6 +200,8 @@ std::vector<Named<Tensor>> Session::run_streams(const std::vector<Stream*>& stre
       turns.emplace_back(members[index]->busy);
       try {
         inputs[index] = members[index]->inputs_for(feeds[index]);
+        // The batch is put together on the host.
+        std::ranges::transform(inputs[index], inputs[index].begin(), on_host);
       } catch (const Error&) {
         rethrow_with_context(fmt::format("stream {}", index));
       }

@@ -38,10 +38,11 @@ struct Texture {
   DType dtype = DType::uint8;
 };
 
-/// The caller's, in the caller's context.
+/// The caller's, unless `owner` keeps it alive.
 class RemoteTexture final : public Remote {
  public:
-  explicit RemoteTexture(const Texture& given) : texture(given) {}
+  explicit RemoteTexture(const Texture& given, std::shared_ptr<const void> owner = {})
+      : texture(given), owner_(std::move(owner)) {}
 
   Place place() const override { return Place::texture; }
 
@@ -50,6 +51,9 @@ class RemoteTexture final : public Remote {
   }
 
   const Texture texture;
+
+ private:
+  std::shared_ptr<const void> owner_;
 };
 
 /// The tensor itself if it is in host memory, or else a copy there.

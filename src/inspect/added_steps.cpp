@@ -48,6 +48,10 @@ std::string layout_in_words(const Binding& binding) {
     if (is_dense(shape, strides)) {
       return "with its channels last";
     }
+    shape.back() = round_up(shape.back(), 4);
+    if (is_dense(shape, strides)) {
+      return "with its channels last, in fours";
+    }
   }
   return "with strides " + to_string(binding.placement.strides);
 }
@@ -82,6 +86,11 @@ std::string why_added(const Plan& plan, size_t index, size_t first_step) {
                        reader, name);
   }
   const Binding& to = step.outputs[0];
+  const Side side = plan.buffers[to.placement.address.buffer].side;
+  if (side != plan.buffers[from.placement.address.buffer].side) {
+    return fmt::format("{} needs \"{}\" {}", served ? reader : "the caller", name,
+                       side == Side::device ? "on the device" : "in host memory");
+  }
   if (from.type.dtype != to.type.dtype) {
     return fmt::format("{} needs \"{}\" in {}", reader, name, name_of(to.type.dtype));
   }

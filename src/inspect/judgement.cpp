@@ -189,7 +189,8 @@ std::string note_non_finite_source(const Derivation& derivation, const Graph& gr
 
 }  // namespace
 
-Judgement judge(Oracle& oracle, const Results& results, std::optional<double> tolerance) {
+Judgement judge(Oracle& oracle, const Results& results, std::optional<double> tolerance,
+                DType precision) {
   Judgement judgement;
   try {
     std::optional<Derivation> derivation = oracle.derive(results.ids);
@@ -201,8 +202,8 @@ Judgement judge(Oracle& oracle, const Results& results, std::optional<double> to
     return {.is_checked = true, .is_ok = false, .error = kMismatch, .reason = error.what()};
   }
   judgement.is_checked = true;
-  judgement.tolerance =
-      tolerance.value_or(tolerance_for(judgement.derivation, oracle.graph(), results));
+  judgement.tolerance = tolerance.value_or(std::max(
+      tolerance_of(precision), tolerance_for(judgement.derivation, oracle.graph(), results)));
   judgement.floor = floor_for(judgement.derivation, oracle.graph());
   for (size_t index = 0; index < results.ids.size(); ++index) {
     const Tensor& got = results.tensors[index];

@@ -37,6 +37,9 @@ struct Judgement {
 /// quantiser. So before a step is blamed, the file's nodes run again on numbers that are off by a
 /// tenth of the tolerance. A result is excused if it lies within the range that they then give.
 /// Nodes of 16 bits also run again in float32, as a backend may compute them.
-Judgement judge(Oracle& oracle, const Results& results, std::optional<double> tolerance);
+///
+/// Unless a tolerance is given, it is that of the loosest type, which `precision` is one of.
+Judgement judge(Oracle& oracle, const Results& results, std::optional<double> tolerance,
+                DType precision);
 
 }  // namespace lamina

@@ -26,6 +26,8 @@ Json explanation(const Model& model, const Target& target, const Plans& plans,
   }
   return {{"schema", kReportSchema},
           {"backend", target.backends[0]->name()},
+          {"device", machine.processor},
+          {"precision", is_in_halves(target) ? "f16" : "f32"},
           {"isa", machine.isa},
           {"threads", target.threads},
           {"inputs", given},
@@ -87,15 +89,14 @@ std::string explain(const Model& model, const Executable& executable,
   return dump(explanation(model, executable.target(), executable.plans(inputs), inputs, machine));
 }
 
-std::string profile(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs, const ProfileOptions& options,
+std::string profile(const Model& model, const Workload& workload, const ProfileOptions& options,
                     const Machine& machine) {
-  const Target& target = executable.target();
-  const Timings timings = time_runs(model, executable, inputs, options);
+  const Target& target = workload.executable().target();
+  const Timings timings = time_runs(model, workload, options);
   // Afterwards, since it empties the caches.
   const Ceilings ceilings = ceilings_for(target);
 
-  Json report = explanation(model, target, timings.plans, inputs, machine);
+  Json report = explanation(model, target, timings.plans, workload.inputs(), machine);
   size_t number = 0;
   for (const auto& plan : timings.plans) {
     const Uses uses(*plan->graph);
@@ -115,6 +116,10 @@ std::string profile(const Model& model, const Executable& executable,
                  {"max_ms", percentile(timings.runs, 100)},
                  {"peak_bytes", peak_bytes(timings.plans)},
                  {"machine", describe_ceilings(machine, target.threads, ceilings)}});
+  if (target.accelerator() != nullptr) {
+    report.update(
+        {{"timer", timings.has_device_timer ? "device" : "host"}, {"texture", options.texture}});
+  }
   if (options.trace) {
     Json trace = describe_trace(timings, report["steps"]);
     report["trace"] = std::move(trace);

@@ -5,12 +5,14 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "inspect/workload.h"
 #include "lamina/session.h"
 #include "runtime/executable.h"
 
 namespace lamina {
 
 struct Machine {
+  /// That of the GPU, if the backend has one.
   std::string processor;
   /// The instruction set that the CPU kernels use.
   std::string isa;
@@ -30,8 +32,7 @@ std::string describe_model(const Model& model, const WeightCount& weights,
 std::string explain(const Model& model, const Executable& executable,
                     std::span<const Tensor> inputs, const Machine& machine);
 
-std::string profile(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs, const ProfileOptions& options,
+std::string profile(const Model& model, const Workload& workload, const ProfileOptions& options,
                     const Machine& machine);
 
 }  // namespace lamina

@@ -31,6 +31,9 @@ Json describe_bindings(const Plan& plan, std::span<const Binding> bindings) {
          {"shape", type.shape},
          {"strides", placement.strides.empty() ? dense_strides(type.shape) : placement.strides},
          {"memory", kRoles[static_cast<int>(buffer.role)]}});
+    if (buffer.side == Side::device) {
+      list.back().update({{"on_device", true}, {"stored", name_of(buffer.stored)}});
+    }
     if (buffer.role == Buffer::Role::arena) {
       list.back()["offset"] = buffer.position + placement.address.offset;
     }
@@ -68,9 +71,11 @@ std::vector<int64_t> live_bytes_of(const Plan& plan) {
 }
 
 /// An axis that is only stretched adds none.
-int64_t distinct_bytes(const Binding& binding) {
+int64_t distinct_bytes(const Plan& plan, const Binding& binding) {
   const Strides& strides = binding.placement.strides;
-  auto bytes = static_cast<int64_t>(size_of(binding.type.dtype));
+  const Buffer buffer = buffer_of(plan, binding);
+  auto bytes = static_cast<int64_t>(
+      size_of(buffer.side == Side::device ? buffer.stored : binding.type.dtype));
   for (size_t axis = 0; axis < binding.type.shape.size(); ++axis) {
     const int64_t size = binding.type.shape[axis];
     bytes *= axis < strides.size() && strides[axis] == 0 ? std::min<int64_t>(size, 1) : size;
@@ -104,7 +109,7 @@ Traffic traffic_of(const Model& model, const Plan& plan, const Step& step) {
   };
   int64_t written = 0;
   for (const Binding& output : step.outputs) {
-    written += distinct_bytes(output);
+    written += distinct_bytes(plan, output);
   }
   traffic.tensors = written;
   const bool picks = only_picks(model, step);
@@ -112,7 +117,7 @@ Traffic traffic_of(const Model& model, const Plan& plan, const Step& step) {
     const auto is_same = [&](const Binding& other) {
       return other.value == input.value && other.placement == input.placement;
     };
-    const int64_t bytes = distinct_bytes(input);
+    const int64_t bytes = distinct_bytes(plan, input);
     if (step.kernel == "concat" &&
         input.placement.address.buffer == step.outputs[0].placement.address.buffer) {
       traffic.tensors -= bytes;  // It was computed in its place.
@@ -165,7 +170,7 @@ Json describe_steps(const Model& model, const Plans& plans) {
 int64_t working_bytes(const Plans& plans) {
   int64_t bytes = 0;
   for (const auto& plan : plans) {
-    bytes = std::max(bytes, plan->working_bytes());
+    bytes = std::max(bytes, plan->working_bytes() + plan->device_bytes());
   }
   return bytes;
 }

@@ -26,11 +26,11 @@ class StepTimer final : public StepObserver {
   StepTimer(const Model& model, Timings& timings, bool trace)
       : model_(model), timings_(timings), trace_(trace) {}
 
-  void watch(const Executable& executable, std::span<const Tensor> inputs) {
+  void watch(const Workload& workload) {
     ++run_;
     const bool traces_run = is_tracing();
     const Clock::time_point start = Clock::now();
-    executable.run(inputs, {.observer = this});
+    workload.run(this);
     if (traces_run) {
       timings_.traced_runs.push_back(span(run_, start, Clock::now()));
     }
@@ -52,6 +52,11 @@ class StepTimer final : public StepObserver {
 
   void before(const Step& /*step*/) override { start_ = Clock::now(); }
 
+  void timed(double milliseconds) override {
+    device_time_ = milliseconds;
+    timings_.has_device_timer = true;
+  }
+
   void after(const Step& step) override {
     const Clock::time_point end = Clock::now();
     if (is_tracing()) {
@@ -61,7 +66,7 @@ class StepTimer final : public StepObserver {
     if (std::exchange(latest_runs_[next_++], run_) != run_) {
       timing.samples.push_back(0);
     }
-    timing.samples.back() += milliseconds(end - start_);
+    timing.samples.back() += std::exchange(device_time_, {}).value_or(milliseconds(end - start_));
     // The trips of a loop may differ in size.
     const Traffic traffic = traffic_of(model_, *plan_, step);
     ++timing.calls;
@@ -92,12 +97,12 @@ class StepTimer final : public StepObserver {
   std::shared_ptr<const Plan> plan_;
   size_t next_ = 0;
   Clock::time_point start_;
+  std::optional<double> device_time_;
 };
 
 }  // namespace
 
-Timings time_runs(const Model& model, const Executable& executable, std::span<const Tensor> inputs,
-                  const ProfileOptions& options) {
+Timings time_runs(const Model& model, const Workload& workload, const ProfileOptions& options) {
   if (options.runs < 1 || options.warmup < 0) {
     fail<InvalidInput>("runs must be at least 1 and warmup at least 0, not {} and {}", options.runs,
                        options.warmup);
@@ -105,14 +110,14 @@ Timings time_runs(const Model& model, const Executable& executable, std::span<co
   Timings timings;
   for (int run = -options.warmup; run < options.runs; ++run) {
     const Clock::time_point start = Clock::now();
-    executable.run(inputs);
+    workload.run(nullptr);
     if (run >= 0) {
       timings.runs.push_back(milliseconds(Clock::now() - start));
     }
   }
   StepTimer timer(model, timings, options.trace);
   for (int run = 0; run < std::min(options.runs, kMostStepRuns); ++run) {
-    timer.watch(executable, inputs);
+    timer.watch(workload);
   }
   return timings;
 }

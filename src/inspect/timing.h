@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "inspect/steps.h"
+#include "inspect/workload.h"
 #include "lamina/session.h"
-#include "runtime/executable.h"
 
 namespace lamina {
 
@@ -39,12 +39,13 @@ struct Timings {
   /// The first few watched runs, if a trace was asked for.
   std::vector<TimedSpan> traced_runs;
   std::vector<TimedSpan> traced_steps;
+  /// Whether a device timed its steps itself. Otherwise each includes a submission and a wait.
+  bool has_device_timer = false;
 };
 
 /// Whole runs are timed with nothing watching them; steps are timed in runs of their own.
 /// Throws `InvalidInput` unless there is at least one run.
-Timings time_runs(const Model& model, const Executable& executable, std::span<const Tensor> inputs,
-                  const ProfileOptions& options);
+Timings time_runs(const Model& model, const Workload& workload, const ProfileOptions& options);
 
 /// The smallest sample that at least `percent` of them do not exceed.
 double percentile(std::vector<double> samples, int percent);

@@ -110,10 +110,15 @@ Finding Verifier::examine_copy(const Step& step, Reader read) {
   const Tensor from = read(step.inputs[0]);
   const Tensor to = read(step.outputs[0]);
   const double error = relative_error(to, from);
+  const bool rounds =
+      from.dtype() == DType::float32 &&
+      plan_->buffers[step.outputs[0].placement.address.buffer].stored == DType::float16;
+  const double allowed = rounds ? tolerance_.value_or(tolerance_of(DType::float16)) : 0;
   return {{.is_checked = true,
-           .is_ok = error == 0,
+           .is_ok = error <= allowed,
            .error = error,
-           .reason = error == 0 ? "" : describe_difference(plan_->graph->name(id), to, from)},
+           .tolerance = allowed,
+           .reason = error <= allowed ? "" : describe_difference(plan_->graph->name(id), to, from)},
           levels_.back().accumulated[plan_->graph->values[id].original],
           has_non_finite(to)};
 }
@@ -123,7 +128,7 @@ Finding Verifier::examine(const Results& results, bool is_judged) {
   std::future<std::vector<Tensor>> following =
       std::async(threads_ > 1 ? std::launch::async : std::launch::deferred,
                  [&] { return follow(level.pure, results); });
-  Finding finding{is_judged ? judge(level.local, results, tolerance_) : Judgement()};
+  Finding finding{is_judged ? judge(level.local, results, tolerance_, precision_) : Judgement()};
   const std::vector<Tensor> pure = following.get();
   for (size_t index = 0; index < pure.size(); ++index) {
     const Tensor& got = results.tensors[index];

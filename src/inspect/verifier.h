@@ -29,8 +29,9 @@ class Verifier final : public StepObserver {
     std::vector<ValueId> outputs;
   };
 
-  Verifier(std::optional<double> tolerance, int threads)
-      : tolerance_(tolerance), threads_(threads) {}
+  /// `precision` is the type in which the steps keep float32 values.
+  Verifier(std::optional<double> tolerance, DType precision, int threads)
+      : tolerance_(tolerance), precision_(precision), threads_(threads) {}
 
   void start(const Graph& original, std::span<const ValueId> ids,
              std::span<const Tensor> inputs) override;
@@ -68,6 +69,7 @@ class Verifier final : public StepObserver {
   void record(std::size_t step, Finding finding, const Results& results);
 
   std::optional<double> tolerance_;
+  DType precision_;
   int threads_;
   std::deque<Level> levels_;
   std::shared_ptr<const Plan> plan_;

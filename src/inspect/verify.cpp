@@ -31,11 +31,12 @@ Json describe_finding(const Finding& finding) {
 }
 
 Json compare_with_expected(const std::string& name, const Tensor& got, const Tensor& expected,
-                           std::optional<double> tolerance) {
+                           std::optional<double> tolerance, DType precision) {
   const double error = relative_error(got, expected);
   const double allowed =
       is_floating(got.dtype())
-          ? tolerance.value_or(std::max(tolerance_of(got.dtype()), tolerance_of(expected.dtype())))
+          ? tolerance.value_or(std::max({tolerance_of(got.dtype()), tolerance_of(expected.dtype()),
+                                         tolerance_of(precision)}))
           : 0;
   Json json{{"name", name}, {"ok", error <= allowed}, {"error", error}, {"tolerance", allowed}};
   if (error > allowed) {
@@ -68,7 +69,8 @@ std::string verify(const Model& model, const Executable& executable, std::span<c
                        *options.tolerance);
   }
   const Target& target = executable.target();
-  Verifier verifier(options.tolerance, target.threads);
+  const DType precision = is_in_halves(target) ? DType::float16 : DType::float32;
+  Verifier verifier(options.tolerance, precision, target.threads);
   const std::vector<Tensor> results = executable.run(inputs, {.observer = &verifier});
 
   Json steps = describe_steps(model, verifier.plans);
@@ -82,8 +84,8 @@ std::string verify(const Model& model, const Executable& executable, std::span<c
     outputs.push_back({{"name", name}});
     outputs.back().update(describe_finding(verifier.examine_output(index, results[index])));
     if (const TensorView* wanted = options.expected.find(name)) {
-      expected.push_back(
-          compare_with_expected(name, results[index], wanted->copy(), options.tolerance));
+      expected.push_back(compare_with_expected(name, results[index], wanted->copy(),
+                                               options.tolerance, precision));
     }
   }
   const auto& fault = verifier.first_fault;

@@ -7,6 +7,9 @@ namespace lamina {
 
 /// Sets the position of each arena buffer, and the plan's `arena_bytes`. A buffer lives from the
 /// first step that touches it to the last, and two share memory only if their lives do not meet.
+///
+/// A device's arena is a list of blocks, each of which holds one buffer at a time. So it is not
+/// bound by the largest buffer that the device allows, and no kernel needs an aligned offset.
 void lay_out_arena(Plan& plan);
 
 }  // namespace lamina

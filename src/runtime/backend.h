@@ -9,6 +9,7 @@
 
 #include "ops/facts.h"
 #include "passes/passes.h"
+#include "runtime/accelerator.h"
 #include "runtime/ceilings.h"
 #include "runtime/plan.h"
 
@@ -40,7 +41,10 @@ class Backend {
     return nullptr;
   }
 
-  /// A kernel that moves a tensor from one layout to another.
+  /// Null if it works in host memory.
+  virtual const Accelerator* accelerator() const { return nullptr; }
+
+  /// A kernel that moves a tensor from one layout to another, in host memory.
   virtual Kernel copy(const TensorType& type, const Placement& from, const Placement& to) const = 0;
 
   // The rest is for reports.

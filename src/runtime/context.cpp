@@ -21,11 +21,17 @@ class Fence {
   Fence(std::byte* memory, int64_t bytes) : memory_(memory), bytes_(bytes) {
     std::memset(memory, 0xFF, bytes);
   }
-  ~Fence() { ASAN_UNPOISON_MEMORY_REGION(memory_, bytes_); }
+  ~Fence() { open(); }
   Fence(const Fence&) = delete;
   Fence& operator=(const Fence&) = delete;
 
+  void open() const { ASAN_UNPOISON_MEMORY_REGION(memory_, bytes_); }
+
   void open_for(const Plan& plan, const Step& step, const Frame& frame) const {
+    if (step.side == Side::device) {
+      open();  // A driver may write an earlier download at any time.
+      return;
+    }
     ASAN_POISON_MEMORY_REGION(memory_, bytes_);
     step.for_each_buffer([&](int buffer) {
       if (plan.buffers[buffer].role == Buffer::Role::arena) {
@@ -44,16 +50,33 @@ class Fence {
 #else
 struct Fence {
   Fence(std::byte* /*memory*/, int64_t /*bytes*/) {}
+  void open() const {}
   void open_for(const Plan& /*plan*/, const Step& /*step*/, const Frame& /*frame*/) const {}
 };
 #endif
 
-Tensor read(const Binding& binding, const Frame& frame) {
+Tensor read(const Plan& plan, const Binding& binding, const Frame& frame) {
+  if (plan.buffers[binding.placement.address.buffer].side == Side::device) {
+    return frame.device->read(binding);
+  }
   const auto& [dtype, shape] = binding.type;
   Tensor copy(dtype, shape);
   copy_strided(shape, size_of(dtype), frame.at<void>(binding.placement.address),
                binding.placement.strides, copy.data(), dense_strides(shape));
   return copy;
+}
+
+void run_observed(const Plan& plan, const Step& step, const Frame& frame, StepObserver& observer) {
+  observer.before(step);
+  if (step.run && step.side != Side::device) {
+    step.run(frame);
+  } else if (step.run) {
+    if (const std::optional<double> milliseconds = frame.device->run_alone(step, frame)) {
+      observer.timed(*milliseconds);
+    }
+  }
+  observer.after(step);
+  observer.see(step, [&](const Binding& binding) { return read(plan, binding, frame); });
 }
 
 }  // namespace
@@ -74,37 +97,57 @@ void Context::reserve(const Plan& plan) {
     capacity_ = plan.working_bytes();
   }
   buffers_.resize(plan.buffers.size());
+  if (plan.accelerator != nullptr && device_ == nullptr) {
+    device_ = plan.accelerator->make_context();
+  }
+}
+
+void Context::run_steps(const Plan& plan, const Frame& frame, const RunControl& control) const {
+  const Fence fence(static_cast<std::byte*>(memory_.get()), plan.working_bytes());
+  for (const std::shared_ptr<const Step>& shared : plan.steps) {
+    const Step& step = *shared;
+    control.check();
+    if (frame.device != nullptr && step.side != Side::device) {
+      frame.device->catch_up();
+    }
+    fence.open_for(plan, step, frame);
+    if (control.observer != nullptr) {
+      run_observed(plan, step, frame, *control.observer);
+    } else if (step.run) {
+      step.run(frame);
+    }
+  }
 }
 
 void Context::execute(const Plan& plan, std::span<const void* const> inputs,
-                      std::span<void* const> outputs, const RunControl& control) {
+                      std::span<void* const> outputs, const RunControl& control,
+                      Residence residence) {
   reserve(plan);
   auto* arena = static_cast<std::byte*>(memory_.get());
   for (size_t index = 0; index < buffers_.size(); ++index) {
     const Buffer& buffer = plan.buffers[index];
-    const void* base = buffer.role == Buffer::Role::arena    ? arena + buffer.position
+    const void* base = buffer.side == Side::device           ? nullptr
+                       : buffer.role == Buffer::Role::arena  ? arena + buffer.position
                        : buffer.role == Buffer::Role::input  ? inputs[buffer.position]
                        : buffer.role == Buffer::Role::output ? outputs[buffer.position]
                                                              : buffer.elements.get();
     buffers_[index] = static_cast<std::byte*>(const_cast<void*>(base));
   }
   Team team(plan.threads);
-  const Frame frame{buffers_, arena + plan.arena_bytes, plan.scratch_bytes, team};
-  const Fence fence(arena, plan.working_bytes());
-  for (const std::shared_ptr<const Step>& shared : plan.steps) {
-    const Step& step = *shared;
-    control.check();
-    fence.open_for(plan, step, frame);
-    if (control.observer != nullptr) {
-      control.observer->before(step);
-    }
-    if (step.run) {
-      step.run(frame);
-    }
-    if (control.observer != nullptr) {
-      control.observer->after(step);
-      control.observer->see(step, [&](const Binding& binding) { return read(binding, frame); });
-    }
+  DeviceContext* device = plan.accelerator != nullptr ? device_.get() : nullptr;
+  const Frame frame{buffers_, arena + plan.arena_bytes, plan.scratch_bytes, team, device,
+                    residence};
+  if (device == nullptr) {
+    run_steps(plan, frame, control);
+    return;
+  }
+  try {
+    device->begin(plan);
+    run_steps(plan, frame, control);
+    device->end();
+  } catch (...) {
+    device->abandon();
+    throw;
   }
 }
 

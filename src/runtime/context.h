@@ -7,6 +7,7 @@
 
 #include "base/function_ref.h"
 #include "ops/facts.h"
+#include "runtime/accelerator.h"
 #include "runtime/plan.h"
 
 namespace lamina {
@@ -19,6 +20,8 @@ class StepObserver {
   virtual void enter(const std::shared_ptr<const Plan>& plan) = 0;
   virtual void before(const Step& step) = 0;
   virtual void after(const Step& step) = 0;
+  /// Comes before `after` if a device has timed the step itself.
+  virtual void timed(double /*milliseconds*/) {}
 
   // The rest is for an observer of values.
 
@@ -35,6 +38,8 @@ class StepObserver {
   virtual void learn(const std::shared_ptr<const Plan>& /*plan*/, const Facts& /*facts*/) {}
 };
 
+class Context;
+
 struct RunControl {
   /// Throws `Cancelled` if the run is to stop.
   void check() const;
@@ -42,6 +47,8 @@ struct RunControl {
   std::optional<std::chrono::steady_clock::time_point> deadline;
   const std::atomic<bool>* cancelled = nullptr;
   StepObserver* observer = nullptr;
+  /// The memory to run in, if not any idle context's.
+  Context* context = nullptr;
 };
 
 /// The memory of one run at a time. It serves any plan, and grows to the largest.
@@ -53,9 +60,13 @@ class Context {
   /// Inputs and outputs are dense, and no output overlaps an input or another output.
   /// Throws `Cancelled` between steps as `control` asks.
   void execute(const Plan& plan, std::span<const void* const> inputs,
-               std::span<void* const> outputs, const RunControl& control = {});
+               std::span<void* const> outputs, const RunControl& control = {},
+               Residence residence = {});
 
  private:
+  void run_steps(const Plan& plan, const Frame& frame, const RunControl& control) const;
+
+  std::unique_ptr<DeviceContext> device_;
   std::shared_ptr<void> memory_;
   int64_t capacity_ = 0;
   std::vector<std::byte*> buffers_;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/elements.h"
+#include "base/remote.h"
 #include "ops/sequence.h"
 
 namespace lamina {
@@ -29,6 +30,25 @@ Tensor handed_through(const Plan& plan, size_t output, std::span<const Tensor> i
   const std::vector<ValueId>& ids = plan.graph->inputs;
   const size_t index = std::ranges::find(ids, plan.graph->outputs[output]) - ids.begin();
   return index < inputs.size() ? inputs[index] : Tensor();
+}
+
+bool is_remote(const Tensor& tensor) {
+  return Remote::of(tensor) != nullptr;
+}
+
+/// Brings to the host the tensors that `may_stay` does not spare. `copies` holds the result if
+/// there are any.
+std::span<const Tensor> fetch_unless(std::span<const Tensor> tensors, std::vector<Tensor>& copies,
+                                     FunctionRef<bool(size_t)> may_stay) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (is_remote(tensors[index]) && !may_stay(index)) {
+      if (copies.empty()) {
+        copies.assign(tensors.begin(), tensors.end());
+      }
+      copies[index] = on_host(tensors[index]);
+    }
+  }
+  return copies.empty() ? tensors : copies;
 }
 
 }  // namespace
@@ -77,6 +97,14 @@ Executable::Executable(const Graph& graph, Target target)
   for (const int place : outputs_) {
     fresh_.push_back(planned.contains(place));
   }
+  host_reads_.resize(table_.size());
+  for (const Stage& stage : stages_) {
+    for (size_t index = 0; index < stage.inputs.size(); ++index) {
+      if (stage.planner == nullptr || stage.planner->segment().deciding[index]) {
+        host_reads_[stage.inputs[index]] = true;
+      }
+    }
+  }
   std::set<int> needed(outputs_.begin(), outputs_.end());
   for (Stage& stage : std::views::reverse(stages_)) {
     std::ranges::copy_if(stage.inputs, std::back_inserter(stage.spent),
@@ -85,53 +113,91 @@ Executable::Executable(const Graph& graph, Target target)
 }
 
 std::vector<Tensor> Executable::execute(Planner& planner, std::span<const Tensor> inputs,
-                                        const RunControl& control) const {
+                                        const RunControl& control, const Staying& staying) const {
+  std::vector<Tensor> fetched;
+  inputs = fetch_unless(inputs, fetched,
+                        [&](size_t index) { return !planner.segment().deciding[index]; });
   const std::shared_ptr<const Plan> plan = planner.plan(inputs);
+  const Accelerator* accelerator = plan->accelerator;
+  inputs = fetch_unless(inputs, fetched, [&](size_t index) {
+    return accelerator != nullptr && plan->device_inputs[index] &&
+           accelerator->holds(inputs[index]);
+  });
   std::vector<void*> data;
   data.reserve(inputs.size() + plan->outputs.size());
   for (const Tensor& input : inputs) {
     data.push_back(input.data());
   }
-  std::vector<Tensor> outputs;
-  outputs.reserve(plan->outputs.size());
-  for (const TensorType& type : plan->outputs) {
-    outputs.push_back(is_container(type.dtype) ? handed_through(*plan, outputs.size(), inputs)
-                                               : Tensor(type.dtype, type.shape));
-    data.push_back(outputs.back().data());
+  std::vector<Tensor> outputs(plan->outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const auto& [dtype, shape] = plan->outputs[index];
+    if (is_container(dtype)) {
+      outputs[index] = handed_through(*plan, index, inputs);
+    } else if (accelerator == nullptr || staying.empty() || !staying[index] ||
+               !plan->device_outputs[index]) {
+      outputs[index] = Tensor(dtype, shape);
+    }
+    data.push_back(outputs[index].data());
+  }
+  if (control.observer != nullptr) {
+    control.observer->enter(plan);
+  }
+  const auto run_in = [&](Context& context) {
+    context.execute(*plan, std::span(data).first(inputs.size()),
+                    std::span(data).subspan(inputs.size()), control, {inputs, outputs});
+  };
+  if (control.context != nullptr) {
+    run_in(*control.context);
+    return outputs;
   }
   Context context;
   if (const std::lock_guard lock(mutex_); !idle_contexts_.empty()) {
     context = std::move(idle_contexts_.back());
     idle_contexts_.pop_back();
   }
-  if (control.observer != nullptr) {
-    control.observer->enter(plan);
-  }
-  context.execute(*plan, std::span(data).first(inputs.size()),
-                  std::span(data).subspan(inputs.size()), control);
+  run_in(context);
   const std::lock_guard lock(mutex_);
   idle_contexts_.push_back(std::move(context));
   return outputs;
 }
 
 std::vector<Tensor> Executable::run_sharing(std::span<const Tensor> inputs,
-                                            const RunControl& control) const {
+                                            const RunControl& control,
+                                            const Staying& staying) const {
   if (control.observer == nullptr || original_ == nullptr) {
-    return run_stages(inputs, control);
+    return run_stages(inputs, control, staying);
   }
   control.observer->start(*original_, original_inputs_, inputs);
-  std::vector<Tensor> outputs = run_stages(inputs, control);
+  std::vector<Tensor> outputs = run_stages(inputs, control, staying);
   control.observer->finish();
   return outputs;
 }
 
+Executable::Staying Executable::staying_after(const Stage& stage, const Staying& outputs) const {
+  Staying staying;
+  if (target_.accelerator() == nullptr) {
+    return staying;
+  }
+  for (const int place : stage.outputs) {
+    bool stays = !host_reads_[place];
+    for (size_t index = 0; index < outputs_.size(); ++index) {
+      stays = stays && (outputs_[index] != place || (!outputs.empty() && outputs[index]));
+    }
+    staying.push_back(stays);
+  }
+  return staying;
+}
+
 std::vector<Tensor> Executable::run_stages(std::span<const Tensor> inputs,
-                                           const RunControl& control) const {
+                                           const RunControl& control,
+                                           const Staying& staying) const {
   if (is_one_plan_) {
-    return execute(*stages_[0].planner, inputs, control);
+    return execute(*stages_[0].planner, inputs, control, staying);
   }
   std::vector<Tensor> table = table_;
-  std::ranges::copy(inputs, table.begin());
+  for (size_t place = 0; place < inputs.size(); ++place) {
+    table[place] = host_reads_[place] ? on_host(inputs[place]) : inputs[place];
+  }
   const auto look_up = [&](const std::vector<int>& places) {
     std::vector<Tensor> tensors(places.size());
     std::ranges::transform(places, tensors.begin(), [&](int place) { return table[place]; });
@@ -139,7 +205,8 @@ std::vector<Tensor> Executable::run_stages(std::span<const Tensor> inputs,
   };
   for (const Stage& stage : stages_) {
     const std::vector<Tensor> given = look_up(stage.inputs);
-    std::vector<Tensor> results = stage.planner != nullptr ? execute(*stage.planner, given, control)
+    std::vector<Tensor> results = stage.planner != nullptr ? execute(*stage.planner, given, control,
+                                                                     staying_after(stage, staying))
                                                            : stage.interlude->run(given, control);
     for (size_t index = 0; index < results.size(); ++index) {
       table[stage.outputs[index]] = std::move(results[index]);
@@ -151,9 +218,9 @@ std::vector<Tensor> Executable::run_stages(std::span<const Tensor> inputs,
   return look_up(outputs_);
 }
 
-std::vector<Tensor> Executable::run(std::span<const Tensor> inputs,
-                                    const RunControl& control) const {
-  std::vector<Tensor> outputs = run_sharing(inputs, control);
+std::vector<Tensor> Executable::run(std::span<const Tensor> inputs, const RunControl& control,
+                                    const Staying& staying) const {
+  std::vector<Tensor> outputs = run_sharing(inputs, control, staying);
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (!fresh_[index] || outputs[index].dtype() == DType::sequence) {
       outputs[index] = TensorView(outputs[index]).copy();
@@ -164,7 +231,9 @@ std::vector<Tensor> Executable::run(std::span<const Tensor> inputs,
 
 std::vector<std::shared_ptr<const Plan>> Executable::plans(std::span<const Tensor> inputs) const {
   if (is_one_plan_) {
-    return {stages_[0].planner->plan(inputs)};
+    std::vector<Tensor> fetched;
+    return {stages_[0].planner->plan(
+        fetch_unless(inputs, fetched, [&](size_t index) { return !host_reads_[index]; }))};
   }
   PlanCollector collector;
   run_sharing(inputs, {.observer = &collector});

@@ -20,11 +20,16 @@ class Executable {
 
   const Target& target() const { return target_; }
 
-  /// The outputs own their memory.
-  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunControl& control = {}) const;
+  /// For each output, whether it may stay on the device. Empty if none may.
+  using Staying = std::vector<bool>;
+
+  /// The outputs own their memory. An input may be on any device.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const RunControl& control = {},
+                          const Staying& staying = {}) const;
 
   /// The same, but an output may share the memory of an input or a constant.
-  std::vector<Tensor> run_sharing(std::span<const Tensor> inputs, const RunControl& control) const;
+  std::vector<Tensor> run_sharing(std::span<const Tensor> inputs, const RunControl& control,
+                                  const Staying& staying = {}) const;
 
   /// The plans that a run on these inputs goes through, those of a loop once. Runs as much as it
   /// takes to know them.
@@ -47,9 +52,11 @@ class Executable {
     std::vector<int> spent;
   };
 
-  std::vector<Tensor> run_stages(std::span<const Tensor> inputs, const RunControl& control) const;
+  std::vector<Tensor> run_stages(std::span<const Tensor> inputs, const RunControl& control,
+                                 const Staying& staying) const;
+  Staying staying_after(const Stage& stage, const Staying& outputs) const;
   std::vector<Tensor> execute(Planner& planner, std::span<const Tensor> inputs,
-                              const RunControl& control) const;
+                              const RunControl& control, const Staying& staying) const;
 
   const Target target_;
   /// For observers: the file's own graph, and the inputs as its values.
@@ -63,6 +70,8 @@ class Executable {
   std::vector<int> outputs_;
   /// For each output, whether a plan computes it into memory of its own.
   std::vector<bool> fresh_;
+  /// For each place in the table, whether a node between plans reads it, or a shape depends on it.
+  std::vector<bool> host_reads_;
 
   mutable std::mutex mutex_;
   mutable std::vector<Context> idle_contexts_;

@@ -223,7 +223,8 @@ std::unordered_map<std::string_view, IndependenceRule> make_independence_rules()
       shape_tells);
   add({"AveragePool", "BatchNormalization", "Conv", "ConvInteger", "ConvTranspose", "DepthToSpace",
        "GlobalAveragePool", "GlobalMaxPool", "GroupNormalization", "InstanceNormalization", "LRN",
-       "LpPool", "QLinearConv", "STFT", "SpaceToDepth"},
+       "LpPool", "QLinearConv", "STFT", "SpaceToDepth", "ai.lamina.ImageToTensor",
+       "ai.lamina.InstanceNormalization", "ai.lamina.TensorToImage"},
       leads_with_batch);
   // Its indices count through the whole batch.
   add({"MaxPool"}, [](It it) {

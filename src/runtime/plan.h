@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,6 +13,9 @@
 #include "ops/operator.h"
 
 namespace lamina {
+
+class Accelerator;
+class DeviceContext;
 
 /// A place in one of a plan's buffers. It becomes a pointer only in a run.
 struct Address {
@@ -39,6 +43,22 @@ struct Buffer {
   int64_t position = 0;
   /// A constant's memory.
   std::shared_ptr<const void> elements;
+
+  Side side = Side::host;
+  // The rest is for a device's buffers.
+  /// The type that the elements have there, which may be narrower than their value's.
+  DType stored = DType::undefined;
+  /// Whether kernels may read it a vector at a time. A caller's tensor has no padding for that.
+  bool is_padded = false;
+  /// In the arena: its place in `Plan::device_blocks`.
+  int block = -1;
+};
+
+/// For a run whose inputs or outputs are on the device. Those have no pointer.
+struct Residence {
+  std::span<const Tensor> inputs;
+  /// The run makes the outputs that stay there.
+  std::span<Tensor> outputs;
 };
 
 /// What a kernel sees of the run that it is part of.
@@ -58,6 +78,8 @@ struct Frame {
   std::byte* first_scratch;
   int64_t scratch_stride;
   Team& team;
+  DeviceContext* device = nullptr;
+  Residence residence;
 };
 
 using Kernel = std::function<void(const Frame&)>;
@@ -86,6 +108,8 @@ struct Step {
   double saving = 1;
   /// Empty for a view, which has nothing to do.
   Kernel run;
+  /// A step of the device only records commands. So do the copies to it and from it.
+  Side side = Side::host;
 
   template <class Visitor>
   void for_each_buffer(const Visitor& visit) const {
@@ -104,6 +128,9 @@ struct Step {
 struct Plan {
   /// The memory that a run needs beside its inputs, outputs and constants.
   int64_t working_bytes() const { return arena_bytes + threads * scratch_bytes; }
+  int64_t device_bytes() const {
+    return std::accumulate(device_blocks.begin(), device_blocks.end(), int64_t{0});
+  }
 
   /// The graph that the steps' values belong to.
   std::shared_ptr<const Graph> graph;
@@ -117,6 +144,14 @@ struct Plan {
   /// The most that a step needs for each thread.
   int64_t scratch_bytes = 0;
   int threads = 1;
+
+  /// Null, and the rest empty, unless a step is the device's.
+  const Accelerator* accelerator = nullptr;
+  /// The sizes of the buffers that are the device's arena. Each holds one tensor at a time.
+  std::vector<int64_t> device_blocks;
+  /// Whether only the device touches each input and output, so that it may be there in a run.
+  std::vector<bool> device_inputs;
+  std::vector<bool> device_outputs;
 };
 
 }  // namespace lamina

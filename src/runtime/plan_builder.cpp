@@ -9,14 +9,15 @@
 
 namespace lamina {
 
-PlanBuilder::PlanBuilder(const ProgramFacts& facts, const Backend& mover, int threads,
-                         bool may_fuse)
+PlanBuilder::PlanBuilder(const ProgramFacts& facts, const Backend& mover,
+                         const Accelerator* accelerator, int threads, bool may_fuse)
     : facts_(facts),
       uses_(graph()),
       mover_(mover),
+      accelerator_(accelerator),
       threads_(threads),
       may_fuse_(may_fuse),
-      values_(graph().values.size()),
+      values_(2 * graph().values.size()),
       fragments_(graph().nodes.size()) {}
 
 void PlanBuilder::start() {
@@ -39,9 +40,9 @@ void PlanBuilder::start() {
 }
 
 bool PlanBuilder::still_holds(const Fragment& fragment, std::span<const Node* const> nodes) const {
-  const auto is_as_it_was = [&](const std::pair<ValueId, size_t>& seen) {
+  const auto is_as_it_was = [&](const std::pair<int, size_t>& seen) {
     const Whereabouts& value = values_[seen.first];
-    return value.count == seen.second && !value.moved && !facts_.has_changed(seen.first);
+    return value.count == seen.second && !value.moved && !facts_.has_changed(seen.first / 2);
   };
   return fragment.plan_number == plan_number_ - 1 && fragment.node_count == nodes.size() &&
          fragment.first_buffer == plan_.buffers.size() &&
@@ -69,8 +70,8 @@ void PlanBuilder::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<
     plan_.buffers.insert(plan_.buffers.end(), fragment.buffers.begin(), fragment.buffers.end());
     plan_.steps.insert(plan_.steps.end(), fragment.steps.begin(), fragment.steps.end());
     plan_.derived_bytes += fragment.derived_bytes;
-    for (const ValueId id : fragment.placed) {
-      ++values_[id].count;
+    for (const int slot : fragment.placed) {
+      ++values_[slot].count;
     }
   } else {
     record(fragment, lower);
@@ -79,11 +80,12 @@ void PlanBuilder::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<
   fragment.node_count = nodes.size();
 }
 
-std::span<const Placement> PlanBuilder::placements(ValueId id) {
-  const Whereabouts& value = values_[id];
+std::span<const Placement> PlanBuilder::placements(ValueId id, Side side) {
+  const int slot = slot_of(id, side);
+  const Whereabouts& value = values_[slot];
   if (recording_ != nullptr &&
-      std::ranges::count(recording_->consulted, id, &std::pair<ValueId, size_t>::first) == 0) {
-    recording_->consulted.emplace_back(id, value.count);
+      std::ranges::count(recording_->consulted, slot, &std::pair<int, size_t>::first) == 0) {
+    recording_->consulted.emplace_back(slot, value.count);
   }
   return std::span(value.placements).first(value.count);
 }
@@ -103,11 +105,16 @@ Address PlanBuilder::constant(std::shared_ptr<const void> elements, int64_t byte
 
 Placement PlanBuilder::placement(ValueId id) {
   if (is_placed(id)) {
-    return values_[id].placements.front();
+    return placements(id).front();
   }
   const Fact& known = fact(id);
   if (known.size() == 0) {
     return allocate(id, dense_strides(known.shape));
+  }
+  if (!known.value && !placements(id, Side::device).empty()) {
+    Placement copy = allocate(id, dense_strides(known.shape));
+    accelerator_->add_download(id, copy.address, *this);
+    return copy;
   }
   if (!known.value) {
     fail<Error>("internal error: \"{}\" is read before it is placed", known.name);
@@ -122,11 +129,12 @@ Placement PlanBuilder::placement(ValueId id) {
 }
 
 Placement PlanBuilder::place(ValueId id, Placement placement) {
-  const size_t index = placements(id).size();
+  const Side side = buffer(placement.address).side;
+  const size_t index = placements(id, side).size();
   if (recording_ != nullptr) {
-    recording_->placed.push_back(id);
+    recording_->placed.push_back(slot_of(id, side));
   }
-  Whereabouts& value = values_[id];
+  Whereabouts& value = values_[slot_of(id, side)];
   value.count = index + 1;
   value.placements.resize(std::max(value.placements.size(), value.count));
   if (value.placements[index] != placement) {
@@ -178,28 +186,59 @@ void PlanBuilder::add_step(Step step) {
   plan_.steps.push_back(std::make_shared<const Step>(std::move(step)));
 }
 
+void PlanBuilder::deliver(int64_t output) {
+  const ValueId id = graph().outputs[output];
+  const Shape& shape = fact(id).shape;
+  const Buffer callers{Buffer::Role::output, bytes_of(id), output};
+  const std::span<const Placement> candidates = placements(id);
+  if (candidates.empty() && !fact(id).value && !placements(id, Side::device).empty()) {
+    accelerator_->add_download(id, add_buffer(callers), *this);
+    return;
+  }
+  // A value that fills a temporary buffer in row-major order is computed in the caller's instead.
+  const auto found = std::ranges::find_if(candidates, [&](const Placement& candidate) {
+    const Buffer& own = buffer(candidate.address);
+    return own.role == Buffer::Role::arena && own.bytes == bytes_of(id) &&
+           is_dense(shape, candidate.strides);
+  });
+  if (found != candidates.end()) {
+    plan_.buffers[found->address.buffer] = callers;
+  } else {
+    add_copy(id, shape, placement(id), {add_buffer(callers), dense_strides(shape)});
+  }
+}
+
+void PlanBuilder::note_device_use() {
+  if (std::ranges::none_of(plan_.steps, [](auto& step) { return step->side == Side::device; })) {
+    return;
+  }
+  plan_.accelerator = accelerator_;
+  plan_.device_inputs.assign(graph().inputs.size(), true);
+  plan_.device_outputs.assign(graph().outputs.size(), false);
+  for (const std::shared_ptr<const Step>& step : plan_.steps) {
+    const bool is_download = step->side == Side::device && !step->outputs.empty() &&
+                             buffer(step->outputs[0].placement.address).side == Side::host;
+    step->for_each_buffer([&](int index) {
+      const Buffer& touched = plan_.buffers[index];
+      if (touched.role == Buffer::Role::input && step->side != Side::device) {
+        plan_.device_inputs[touched.position] = false;
+      } else if (touched.role == Buffer::Role::output) {
+        plan_.device_outputs[touched.position] = is_download;
+      }
+    });
+  }
+}
+
 Plan PlanBuilder::finish() {
   for (int64_t index = 0; index < std::ssize(graph().outputs); ++index) {
-    const ValueId id = graph().outputs[index];
-    const Fact& output = fact(id);
+    const Fact& output = fact(graph().outputs[index]);
     plan_.outputs.push_back({output.dtype, output.shape});
-    if (output.size() == 0 || is_container(output.dtype)) {
-      continue;
+    if (output.size() > 0 && !is_container(output.dtype)) {
+      deliver(index);
     }
-    // A value that fills a temporary buffer in row-major order is computed in the caller's instead.
-    const auto fills_buffer = [&](const Placement& candidate) {
-      const Buffer& buffer = plan_.buffers[candidate.address.buffer];
-      return buffer.role == Buffer::Role::arena && buffer.bytes == bytes_of(id) &&
-             is_dense(output.shape, candidate.strides);
-    };
-    const Buffer callers{Buffer::Role::output, bytes_of(id), index};
-    const std::span<const Placement> candidates = placements(id);
-    const auto found = std::ranges::find_if(candidates, fills_buffer);
-    if (found != candidates.end()) {
-      plan_.buffers[found->address.buffer] = callers;
-    } else {
-      add_copy(id, output.shape, placement(id), {add_buffer(callers), dense_strides(output.shape)});
-    }
+  }
+  if (accelerator_ != nullptr) {
+    note_device_use();
   }
   for (const std::shared_ptr<const Step>& step : plan_.steps) {
     plan_.scratch_bytes =
@@ -246,7 +285,8 @@ Address StepBuilder::use(Address workspace) {
   return workspace;
 }
 
-void StepBuilder::finish(std::string kernel, Kernel run) {
+void StepBuilder::finish(std::string kernel, Kernel run, Side side) {
+  step_.side = side;
   step_.kernel = std::move(kernel);
   step_.run = std::move(run);
   builder_.add_step(std::move(step_));

@@ -15,8 +15,9 @@ namespace lamina {
 /// changes only a few values, as a decoder's next token does, costs only their steps.
 class PlanBuilder {
  public:
-  /// `mover` supplies the copies between layouts.
-  PlanBuilder(const ProgramFacts& facts, const Backend& mover, int threads, bool may_fuse);
+  /// `mover` supplies the copies between layouts. `accelerator` may be null.
+  PlanBuilder(const ProgramFacts& facts, const Backend& mover, const Accelerator* accelerator,
+              int threads, bool may_fuse);
 
   /// Starts a plan for the facts as they are now.
   void start();
@@ -36,9 +37,18 @@ class PlanBuilder {
 
   bool is_placed(ValueId id) { return !placements(id).empty(); }
 
-  /// Where the value was written. A known value becomes a constant of the plan when first asked
-  /// for.
+  /// Where the value first was on the host. When first asked for, a known value becomes a constant
+  /// of the plan, and one on the device is downloaded.
   Placement placement(ValueId id);
+
+  /// Where the value was written on that side, and then its copies.
+  std::span<const Placement> placements(ValueId id, Side side = Side::host);
+
+  Address add_buffer(Buffer buffer);
+  const Buffer& buffer(Address address) const { return plan_.buffers[address.buffer]; }
+
+  /// Counts memory that only this plan holds.
+  void count_derived(int64_t bytes) { plan_.derived_bytes += bytes; }
 
   /// Says where a value will be, such as inside another.
   Placement place(ValueId id, Placement placement);
@@ -79,27 +89,32 @@ class PlanBuilder {
     int64_t plan_number = -1;
     std::size_t node_count = 0;
     std::size_t first_buffer = 0;
-    /// The values whose placements it looked at, and how many each had.
-    std::vector<std::pair<ValueId, std::size_t>> consulted;
-    std::vector<ValueId> placed;
+    /// The slots whose placements it looked at, and how many each had.
+    std::vector<std::pair<int, std::size_t>> consulted;
+    std::vector<int> placed;
     std::vector<Buffer> buffers;
     std::vector<std::shared_ptr<const Step>> steps;
     int64_t derived_bytes = 0;
   };
 
-  std::span<const Placement> placements(ValueId id);
+  /// Each value has two whereabouts, one for each side.
+  static int slot_of(ValueId id, Side side) { return 2 * id + (side == Side::device ? 1 : 0); }
+
+  void deliver(int64_t output);
+  void note_device_use();
   bool still_holds(const Fragment& fragment, std::span<const Node* const> nodes) const;
   void record(Fragment& fragment, FunctionRef<void()> lower);
-  Address add_buffer(Buffer buffer);
   int64_t bytes_of(ValueId id) const { return fact(id).size() * size_of(fact(id).dtype); }
 
   const ProgramFacts& facts_;
   const Uses uses_;
   const Backend& mover_;
+  const Accelerator* accelerator_;
   int threads_;
   bool may_fuse_;
   Plan plan_;
   int64_t plan_number_ = 0;
+  /// By slot.
   std::vector<Whereabouts> values_;
   /// By first node.
   std::vector<Fragment> fragments_;
@@ -127,7 +142,7 @@ class StepBuilder {
   /// Says that the kernel does this many times fewer operations than the plain definition.
   void save_work(double factor) { step_.saving = factor; }
 
-  void finish(std::string kernel, Kernel run);
+  void finish(std::string kernel, Kernel run, Side side = Side::host);
 
  private:
   PlanBuilder& builder_;

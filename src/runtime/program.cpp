@@ -7,17 +7,24 @@
 
 #include "base/error.h"
 #include "ops/control.h"
+#include "ops/fused_attention.h"
+#include "ops/registry.h"
 #include "runtime/branches.h"
 #include "runtime/plan_builder.h"
+#include "runtime/sides.h"
 
 namespace lamina {
 namespace {
 
+/// An undecided node may go to the device only until the device's passes are over.
 const Backend* choose_backend(const Graph& graph, const Node& node, const Facts& facts,
-                              const Target& target) {
+                              const Target& target, bool is_device_open = false) {
+  const bool may_use_device =
+      node.side == Side::device || (is_device_open && node.side == Side::undecided);
   if (needs_step(node, facts)) {
     for (const auto& backend : target.backends) {
-      if (backend->supports(graph, node, facts)) {
+      if ((may_use_device || backend->accelerator() == nullptr) &&
+          backend->supports(graph, node, facts)) {
         return backend.get();
       }
     }
@@ -34,16 +41,41 @@ std::shared_ptr<const Graph> rewrite(Graph graph, std::span<const Fact> inputs,
   }
   Facts facts = evaluate(graph, inputs);
   for (const auto& backend : target.backends) {
+    const bool is_device = backend->accelerator() != nullptr;
     const auto owns = [&](const Node& node) {
-      return choose_backend(graph, node, facts, target) == backend.get();
+      return choose_backend(graph, node, facts, target, is_device) == backend.get();
     };
+    if (is_device && target.backends.size() > 1) {
+      choose_host_nodes(graph, facts, owns);
+    }
     for (const Pass& pass : backend->passes(target.fuse)) {
       apply_pass(pass.name, graph, [&](Graph& same) { pass.rewrite(same, {facts, owns}); });
       facts = evaluate(graph, inputs);
     }
+    if (is_device) {
+      for (Node& node : graph.nodes) {
+        node.side = owns(node) ? Side::device : node.side;
+      }
+    }
   }
   graph.outputs.resize(output_count);
   return std::make_shared<const Graph>(std::move(graph));
+}
+
+std::vector<ValueId> elements_read_by(const Node& node) {
+  std::vector<ValueId> ids = node.epilogue.operands;
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (node.inputs[index] != kNoValue && node.op->need(index) != Need::shape &&
+        operator_as<Outline>(node) == nullptr) {
+      ids.push_back(node.inputs[index]);
+    }
+  }
+  return ids;
+}
+
+/// The backend for copies in host memory.
+const Backend& host_mover(const Target& target) {
+  return *target.backends[target.accelerator() != nullptr && target.backends.size() > 1 ? 1 : 0];
 }
 
 /// Whether even a plain kernel takes only microseconds, so that it is not worth a warning.
@@ -78,7 +110,7 @@ Program::Program(Graph unfused, std::span<const Fact> inputs, const Target& targ
     : target_(target),
       conditions_(take_branches(unfused, inputs)),
       facts_(rewrite(std::move(unfused), inputs, target, conditions_), inputs),
-      builder_(facts_, *target.backends[0], target.threads, target.fuse) {
+      builder_(facts_, host_mover(target), target.accelerator(), target.threads, target.fuse) {
   const Graph& graph = *facts_.graph();
   const Facts& facts = facts_.all();
   std::vector<const Node*> lacking;
@@ -94,11 +126,24 @@ Program::Program(Graph unfused, std::span<const Fact> inputs, const Target& targ
     fail<Unsupported>("fallback is off, and the {} backend has no kernel for {}",
                       target.backends[0]->name(), list_nodes(lacking));
   }
-  std::erase_if(lacking, [&](const Node* node) { return is_slight(*node, facts); });
+  std::erase_if(lacking, [&](const Node* node) {
+    return is_slight(*node, facts) || target.backends[0]->supports(graph, *node, facts);
+  });
   if (!lacking.empty()) {
-    warning_ = fmt::format("the {} backend has no kernel for {}, so plain and slow ones run",
-                           target.backends[0]->name(), list_nodes(lacking));
+    warning_ =
+        fmt::format("the {} backend has no kernel for {}, so {}", target.backends[0]->name(),
+                    list_nodes(lacking),
+                    target.accelerator() != nullptr ? "tensors travel to the processor and back"
+                                                    : "plain and slow ones run");
   }
+  std::vector<Side> sides;
+  sides.reserve(backends_.size());
+  for (const Backend* backend : backends_) {
+    sides.push_back(backend == nullptr                  ? Side::undecided
+                    : backend->accelerator() != nullptr ? Side::device
+                                                        : Side::host);
+  }
+  order_ = order_by_side(builder_.uses(), graph, sides);
   for (const Fact& fact : facts) {
     forms_.emplace_back(fact);
   }
@@ -132,6 +177,20 @@ bool Program::fit(std::span<const Fact> inputs) {
   return true;
 }
 
+void Program::compile(const Backend& backend, std::span<const Node* const> partition) {
+  if (target_.accelerator() != nullptr && backend.accelerator() == nullptr) {
+    // All that the host needs of the device comes first, so that one wait serves it.
+    for (const Node* node : partition) {
+      for (const ValueId id : elements_read_by(*node)) {
+        if (!builder_.placements(id, Side::device).empty() && !facts_.all()[id].value) {
+          builder_.placement(id);
+        }
+      }
+    }
+  }
+  backend.compile(partition, builder_);
+}
+
 std::optional<Plan> Program::plan(std::span<const Fact> inputs) {
   if (!fit(inputs)) {
     return std::nullopt;
@@ -139,18 +198,18 @@ std::optional<Plan> Program::plan(std::span<const Fact> inputs) {
   builder_.start();
   const Backend* backend = target_.backends[0].get();
   std::vector<const Node*> partition;
-  for (size_t index = 0; index < backends_.size(); ++index) {
+  for (const int index : order_) {
     if (backends_[index] == nullptr) {
       continue;
     }
     if (backends_[index] != backend) {
-      backend->compile(partition, builder_);
+      compile(*backend, partition);
       backend = backends_[index];
       partition.clear();
     }
     partition.push_back(&facts_.graph()->nodes[index]);
   }
-  backend->compile(partition, builder_);
+  compile(*backend, partition);
   Plan plan = builder_.finish();
   facts_.settle();
   return plan;

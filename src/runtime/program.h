@@ -13,6 +13,9 @@ namespace lamina {
 
 /// How a session wants its graphs compiled.
 struct Target {
+  /// Null if all work in host memory.
+  const Accelerator* accelerator() const { return backends[0]->accelerator(); }
+
   /// The one asked for, then those that it falls back to.
   std::vector<std::shared_ptr<const Backend>> backends;
   int threads = 1;
@@ -20,6 +23,11 @@ struct Target {
   /// Called with no lock held.
   std::function<void(std::string_view)> warn;
 };
+
+/// Whether float32 values are rounded to float16 between steps.
+inline bool is_in_halves(const Target& target) {
+  return target.accelerator() != nullptr && target.accelerator()->real_type() == DType::float16;
+}
 
 /// It serves one thread at a time.
 class Program {
@@ -49,6 +57,7 @@ class Program {
   };
 
   bool fit(std::span<const Fact> inputs);
+  void compile(const Backend& backend, std::span<const Node* const> partition);
 
   const Target& target_;
   /// The branches that it has taken.
@@ -59,6 +68,8 @@ class Program {
   std::vector<Form> forms_;
   /// For each node; null where a run has nothing to do.
   std::vector<const Backend*> backends_;
+  /// The nodes in the order of their steps.
+  std::vector<int> order_;
   std::string warning_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/remote.h"
 #include "runtime/zero_state.h"
 
 namespace lamina {
@@ -91,8 +92,9 @@ Tensors Streamer::inputs_for(const Tensors& carried, Tensors frame) const {
       inputs[index] = carried[index];
       complete = complete && (carried[index] || input.info.optional);
     } else {
-      inputs[index] = input.context > 0 && *next ? with_context(input, carried[index], *next)
-                                                 : std::move(*next);
+      inputs[index] = input.context > 0 && *next
+                          ? with_context(input, carried[index], on_host(*next))
+                          : std::move(*next);
       ++next;
     }
   }
@@ -105,6 +107,7 @@ Tensors Streamer::inputs_for(const Tensors& carried, Tensors frame) const {
 void Streamer::fill_zeros(Tensors& inputs) const {
   for (size_t index = 0; index < inputs.size(); ++index) {
     const StreamInput& input = model_.inputs()[index];
+    inputs[index] = on_host(inputs[index]);
     if (!inputs[index] && input.is_state() && input.info.sequence && !input.info.optional) {
       inputs[index] = Tensor::sequence({});
     }

@@ -1,6 +1,8 @@
 // The table of operator cases that every backend runs. Each draws a small model from a seed.
 #pragma once
 
+#include <ostream>
+
 #include "support/test_model.h"
 
 namespace lamina::test {
@@ -14,6 +16,10 @@ struct Case {
   int rarity = 1;
 };
 
+inline void PrintTo(const Case& entry, std::ostream* stream) {
+  *stream << entry.name;
+}
+
 std::vector<Case> convolution_cases();
 std::vector<Case> operator_cases();
 std::vector<Case> graph_cases();
@@ -22,6 +28,9 @@ std::vector<Case> quantized_cases();
 std::vector<Case> recurrent_cases();
 std::vector<Case> transformer_cases();
 std::vector<Case> typed_cases();
+
+/// All of the above.
+std::vector<Case> all_cases();
 
 /// Appends a few random elementwise nodes, which read other tensors of all kinds of broadcast.
 std::string add_random_epilogue(TestModel& model, std::string value);

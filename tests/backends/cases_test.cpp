@@ -7,7 +7,6 @@
 #include "support/targets.h"
 
 namespace lamina::test {
-namespace {
 
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
@@ -18,6 +17,8 @@ std::vector<Case> all_cases() {
   }
   return cases;
 }
+
+namespace {
 
 /// Enough for each case to reach its kernel.
 constexpr int kUsualDraws = 40;

@@ -117,6 +117,8 @@ TEST_P(Extremes, ALongSumDoesNotDrift) {
   EXPECT_TRUE(matches_reference(model, options()));
 }
 
+INSTANTIATE_TEST_SUITE_P(Gpu, Extremes, testing::ValuesIn(gpu_targets({"f32"})),
+                         [](const auto& test) { return test.param.name(); });
 INSTANTIATE_TEST_SUITE_P(All, Extremes, testing::ValuesIn(all_targets()),
                          [](const auto& test) { return test.param.name(); });
 

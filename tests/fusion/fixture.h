@@ -11,15 +11,14 @@ namespace lamina::test {
 class OnEachTarget : public testing::TestWithParam<TestTarget> {
  protected:
   static Options options(bool fuse = true) {
-    return {.backend = GetParam().backend, .threads = 1, .fuse = fuse, .fallback = false};
+    Options chosen = GetParam().options();
+    chosen.threads = 1;
+    chosen.fuse = fuse;
+    return chosen;
   }
 
-  /// Its place in `all_targets`, so that a sample can differ from one target to the next.
-  static int target_number() {
-    const std::vector<TestTarget> targets = all_targets();
-    return static_cast<int>(std::ranges::find(targets, GetParam().name(), &TestTarget::name) -
-                            targets.begin());
-  }
+  /// So that a sample can differ from one target to the next.
+  static int target_number() { return number_of(GetParam()); }
 
  private:
   ScopedVariable isa_{"LAMINA_ISA", GetParam().isa};
@@ -29,11 +28,11 @@ inline std::string target_name(const testing::TestParamInfo<TestTarget>& test) {
   return test.param.name();
 }
 
-/// The operators of each step, but for the copies between layouts.
+/// The operators of each step, but for the copies between layouts and between memories.
 inline std::vector<Names> operators_by_step(const Session& session, const Feeds& feeds) {
   std::vector<Names> groups;
   for (StepSummary& step : steps_of(session, feeds)) {
-    if (!step.ops.empty() || step.kernel != "copy") {
+    if (!step.ops.empty() || (step.kernel != "copy" && !step.kernel.ends_with("load"))) {
       groups.push_back(std::move(step.ops));
     }
   }

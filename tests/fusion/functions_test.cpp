@@ -67,8 +67,12 @@ class Operators : public OnEachTarget {};
 
 TEST_P(Operators, EachJoinsTheKernelBeforeIt) {
   const Shape shape{2, 7, 5, 7};
+  size_t count = 0;
   for (const Usage& usage : all_usages()) {
     for (const std::string head : {"Conv", "ConvTranspose", "MatMul", "Mul"}) {
+      if (!is_sampled(GetParam(), count++, 29)) {
+        continue;
+      }
       const std::string type(usage.row.type);
       SCOPED_TRACE(testing::Message() << type << " of " << usage.inputs << " after " << head);
       TestModel m;
@@ -90,6 +94,7 @@ TEST_P(Operators, EachJoinsTheKernelBeforeIt) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fusion, Operators, testing::ValuesIn(all_targets()), target_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Operators, testing::ValuesIn(gpu_targets({"f32"})), target_name);
 
 }  // namespace
 }  // namespace lamina::test

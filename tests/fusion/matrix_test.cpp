@@ -62,6 +62,10 @@ class Matrix : public OnEachTarget {
   static std::vector<MatrixWriter> some_spellings(const Cell& cell, const MatrixData& data,
                                                   unsigned seed) {
     std::vector<MatrixWriter> spellings;
+    if (GetParam().is_gpu()) {
+      // The passes are the CPU's. With and without a bias, this spelling is one kernel to compile.
+      return {spell(cell, data, seed / 1000, target_number())};
+    }
     const unsigned first = 2 * target_number();
     for (unsigned turn = first; turn < first + (takes_whole_matrix() ? 4 : 2); ++turn) {
       spellings.push_back(spell(cell, data, seed, turn));
@@ -88,7 +92,7 @@ class Matrix : public OnEachTarget {
       const Session session = writer.model.load(options(fuse));
       EXPECT_EQ(operators_by_step(session, feeds[0]), steps);
       for (size_t index = 0; index < feeds.size(); ++index) {
-        EXPECT_TRUE(is_close(session.run(feeds[index])[0], wanted[index]))
+        EXPECT_TRUE(is_close(session.run(feeds[index])[0], wanted[index], GetParam().tolerance()))
             << testing::PrintToString(steps);
       }
     };
@@ -105,6 +109,10 @@ class Matrix : public OnEachTarget {
   static void sample(const std::vector<Producer>& producers, size_t stride, const Visit& visit) {
     const std::vector<Cell> cells = all_cells();
     stride = takes_whole_matrix() ? 1 : stride;
+    if (GetParam().is_gpu()) {
+      // Primes, so that no stride keeps step with the matrix.
+      stride = !takes_whole_gpu_grids() ? (stride == 1 ? 53 : 997) : stride == 1 ? 1 : 89;
+    }
     size_t count = 7 * static_cast<size_t>(target_number());
     for (const Producer& producer : producers) {
       const MatrixData data(producer);
@@ -172,7 +180,7 @@ TEST_P(Matrix, AValueThatIsAskedForStaysRight) {
       Options asking = options();
       asking.outputs = {writer.values[index], writer.values.back()};
       for (const auto& [name, got] : writer.model.load(asking).run(feeds)) {
-        EXPECT_TRUE(is_close(got, wanted.at(name)))
+        EXPECT_TRUE(is_close(got, wanted.at(name), GetParam().tolerance()))
             << name << " in " << cell.name() << " of " << data.producer.name;
       }
     }
@@ -192,6 +200,7 @@ TEST_P(Matrix, AValueWithAnotherReaderStaysRight) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fusion, Matrix, testing::ValuesIn(all_targets()), target_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Matrix, testing::ValuesIn(gpu_targets()), target_name);
 
 }  // namespace
 }  // namespace lamina::test

@@ -14,12 +14,13 @@ constexpr double kTolerance = 1e-4;
 testing::AssertionResult is_close(const Tensor& got, const Tensor& want,
                                   double tolerance = kTolerance);
 
-/// Runs into poisoned buffers with guards on both sides, twice, with fallback forbidden.
+/// Runs into poisoned buffers with guards on both sides, twice, with fallback forbidden. In f16,
+/// each step is compared instead of the outputs, since the steps' roundings add up.
 testing::AssertionResult matches_reference(const TestModel& model, Options options = {});
 
-/// The same, for a session that is already loaded and other feeds.
+/// The same, for a session that is already loaded and other feeds. All repeats give the same bits.
 testing::AssertionResult matches_reference(const TestModel& model, const Session& session,
-                                           const Feeds& feeds);
+                                           const Feeds& feeds, int repeats = 1);
 
 struct StepSummary {
   std::string kernel;

@@ -72,10 +72,18 @@ Tensor TestModel::uniform(Shape shape, float low, float high) {
   return tensor;
 }
 
+std::string TestModel::copied(const std::string& name) {
+  if (!copies_at_edges_) {
+    return name;
+  }
+  const ValueInfo info = load({.backend = "reference"}, {name}, true).outputs()[0];
+  return info.shape && !info.shape->empty() ? node("Concat", {name}, {{"axis", int64_t{0}}}) : name;
+}
+
 std::string TestModel::input(Tensor feed) {
-  std::string name = fresh_name("x");
+  const std::string name = fresh_name("x");
   inputs_.add(name, std::move(feed));
-  return name;
+  return copied(name);
 }
 
 std::string TestModel::input_in_any_layout(const Shape& shape) {

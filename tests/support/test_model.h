@@ -46,7 +46,11 @@ class TestModel {
   std::string node(const std::string& type, const Names& inputs, const Attributes& attributes = {});
   Names nodes(const std::string& type, const Names& inputs, int outputs,
               const Attributes& attributes = {});
-  void output(const std::string& name) { outputs_.push_back(name); }
+  void output(const std::string& name) { outputs_.push_back(copied(name)); }
+
+  /// From here on, inputs and outputs pass through a copy. A GPU then has them as it has any value
+  /// between two steps: padded, and in its own precision.
+  void copy_at_edges() { copies_at_edges_ = true; }
 
   Shape shape_of(const std::string& name) const;
 
@@ -56,12 +60,14 @@ class TestModel {
   Feeds feeds() const;
 
  private:
+  std::string copied(const std::string& name);
   std::string fresh_name(const std::string& stem) { return stem + std::to_string(names_++); }
   std::string file(const Names& outputs, bool fixed_shapes) const;
   Session load(const Options& options, const Names& outputs, bool fixed_shapes) const;
 
   std::mt19937 random_;
   int names_ = 0;
+  bool copies_at_edges_ = false;
   std::string graph_;
   Named<Tensor> inputs_;
   Names outputs_;

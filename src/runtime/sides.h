@@ -1,0 +1,18 @@
+// Divides a graph between a device and the host, so that little travels between them.
+#pragma once
+
+#include "base/function_ref.h"
+#include "ops/facts.h"
+
+namespace lamina {
+
+/// Puts on the host the nodes that the device lacks, and those runs of light nodes that would go to
+/// the device only to come straight back. The rest stay undecided.
+void choose_host_nodes(Graph& graph, const Facts& facts,
+                       FunctionRef<bool(const Node&)> device_supports);
+
+/// The nodes in an order that changes sides as seldom as it can, since each return to the host is a
+/// wait. `sides` has one for each node, undecided if it has no step.
+std::vector<int> order_by_side(const Uses& uses, const Graph& graph, std::span<const Side> sides);
+
+}  // namespace lamina
