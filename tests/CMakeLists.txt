@@ -1,11 +1,16 @@
 lamina_require(GTest google/googletest release-1.12.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+# These call the APIs themselves. A build that lacks a driver fails the other GPU tests.
+if(NOT (LAMINA_GLES AND LAMINA_OPENCL AND LAMINA_VULKAN))
+  list(FILTER sources EXCLUDE REGEX "/gpu/(driver_failures|gl_[a-z_]+)_test")
+endif()
 add_executable(lamina_tests ${sources})
 lamina_compile_by_folder(lamina_tests)
 lamina_place_modules(lamina_tests)
 target_include_directories(lamina_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(lamina_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(lamina_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR}
+  ${PROJECT_BINARY_DIR}/src/backends/gpu/drivers/volk)
 target_link_libraries(lamina_tests PRIVATE
   lamina lamina_flags fmt::fmt nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # The tests' own code is not worth the time that it takes to optimise.

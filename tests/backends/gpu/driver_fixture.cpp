@@ -104,30 +104,30 @@ ScratchFolder::~ScratchFolder() {
   std::filesystem::remove_all(path, ignored);
 }
 
-std::string in_new_process(const std::map<std::string, std::string>& variables,
-                           const std::function<void()>& body) {
-  if (!os::environment("LAMINA_TEST_CHILD").empty()) {
-    body();
-    // Without unwinding, as a program may; and so that the rest of the test is the parent's alone.
-    std::puts("the child has finished");
-    std::exit(testing::Test::HasFailure() ? 1 : 0);
-  }
-  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+std::string run_tests(const std::string& filter, const Variables& variables) {
   std::string command = "env -u GTEST_TOTAL_SHARDS -u GTEST_SHARD_INDEX LAMINA_TEST_CHILD=1";
   for (const auto& [name, value] : variables) {
     command += fmt::format(" {}='{}'", name, value);
   }
-  command += fmt::format(" timeout 120 '{}' --gtest_filter='{}.{}' 2>&1",
-                         std::filesystem::canonical("/proc/self/exe").string(),
-                         test.test_suite_name(), test.name());
+  command += fmt::format(" timeout 120 '{}' --gtest_color=no --gtest_filter='{}' 2>&1",
+                         std::filesystem::canonical("/proc/self/exe").string(), filter);
   std::FILE* pipe = popen(command.c_str(), "r");
   std::string output;
   for (int letter = 0; (letter = std::fgetc(pipe)) != EOF;) {
     output += char(letter);
   }
   EXPECT_EQ(pclose(pipe), 0) << output;
-  EXPECT_THAT(output, testing::HasSubstr("the child has finished"));
+  EXPECT_THAT(output, testing::ContainsRegex("PASSED  . [1-9]"));
   return output;
+}
+
+std::string in_new_process(const Variables& variables, const std::function<void()>& body) {
+  if (!os::environment("LAMINA_TEST_CHILD").empty()) {
+    body();
+    return {};
+  }
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  return run_tests(fmt::format("{}.{}", test.test_suite_name(), test.name()), variables);
 }
 
 }  // namespace lamina::test

@@ -57,10 +57,14 @@ struct ScratchFolder {
   std::filesystem::path path;
 };
 
-/// Runs the current test again in a new process, with these variables set, and there calls `body`.
-/// Expects that to pass and exit cleanly, and gives all that it printed.
-std::string in_new_process(const std::map<std::string, std::string>& variables,
-                           const std::function<void()>& body);
+using Variables = std::map<std::string, std::string>;
+
+/// Runs tests in a new process with these environment variables. Expects at least one, and all of
+/// them to pass and exit cleanly. Gives what they printed.
+std::string run_tests(const std::string& filter, const Variables& variables);
+
+/// Runs the current test again in that way. There, this calls `body` and gives nothing.
+std::string in_new_process(const Variables& variables, const std::function<void()>& body);
 
 class EachDriver : public testing::TestWithParam<std::string> {
  protected:

@@ -35,7 +35,8 @@ Api load_api() {
 }  // namespace
 
 const Api& gl() {
-  static const Api api = load_api();
+  // Not const: tests put failing functions in it.
+  static Api api = load_api();
   return api;
 }
 

@@ -116,13 +116,11 @@ class BorrowedContext final : public Context {
   }
 
   bool is_borrowed() const override { return true; }
-
-  bool is_within_reach() const override {
-    return gl().eglGetCurrentContext() == context_ && has_mark();
-  }
+  bool is_current() const override { return gl().eglGetCurrentContext() == context_; }
+  bool is_within_reach() const override { return is_current() && has_mark(); }
 
   bool is_gone() const override {
-    if (gl().eglGetCurrentContext() == context_) {
+    if (is_current()) {
       return !has_mark();
     }
     EGLint type = 0;
@@ -130,7 +128,15 @@ class BorrowedContext final : public Context {
            gl().eglGetError() != EGL_SUCCESS;
   }
 
-  void enter() override { state_.save(); }
+  void enter() override {
+    if (!is_within_reach()) {
+      throw DeviceError(
+          "the borrowed GL context is not current on this thread: make it current, or make a new "
+          "session in the one that is");
+    }
+    state_.save();
+  }
+
   void leave() noexcept override { state_.restore(); }
 
  private:

@@ -12,6 +12,7 @@ class Context {
   virtual ~Context() = default;
 
   virtual bool is_borrowed() const = 0;
+  virtual bool is_current() const = 0;
 
   /// Whether this thread could enter it. Any thread may ask at any time.
   virtual bool is_within_reach() const = 0;

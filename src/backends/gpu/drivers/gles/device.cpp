@@ -18,22 +18,18 @@ GlesDevice::GlesDevice(std::unique_ptr<Context> context) : context_(std::move(co
 
 void GlesDevice::enter() {
   check_usable();
-  std::unique_lock lock(turn_mutex_, std::defer_lock);
-  try {
-    if (!context_->is_within_reach()) {
-      throw DeviceError(
-          "the borrowed GL context is not current on this thread: make it current, or make a new "
-          "session in the one that is");
-    }
-    lock.lock();
-    if (turns_ == 0) {
+  std::unique_lock lock(turn_mutex_);
+  if (turns_ == 0) {
+    try {
       context_->enter();
+    } catch (const DeviceError&) {
+      if (context_->is_gone()) {
+        lose("its GL context was destroyed or reset");
+      }
+      throw;
     }
-  } catch (const DeviceError&) {
-    if (context_->is_gone()) {
-      lose("its GL context was destroyed or reset");
-    }
-    throw;
+  } else if (!context_->is_current()) {
+    throw DeviceError("the GL context is not current on this thread: another took its place");
   }
   ++turns_;
   lock.release();

@@ -30,7 +30,8 @@ class OwnContext final : public Context {
   }
 
   ~OwnContext() override {
-    if (generation_ == process_generation() && !is_exiting()) {
+    // The handles of a terminated display may be another's by now.
+    if (generation_ == process_generation() && !is_exiting() && !is_terminated_) {
       gl().eglDestroyContext(display_, context_);
       if (surface_ != EGL_NO_SURFACE) {
         gl().eglDestroySurface(display_, surface_);
@@ -39,8 +40,9 @@ class OwnContext final : public Context {
   }
 
   bool is_borrowed() const override { return false; }
+  bool is_current() const override { return gl().eglGetCurrentContext() == context_; }
   bool is_within_reach() const override { return true; }
-  bool is_gone() const override { return is_gone_; }
+  bool is_gone() const override { return is_reset_ || is_terminated_; }
 
   void enter() override {
     before_.api = gl().eglQueryAPI();
@@ -56,9 +58,9 @@ class OwnContext final : public Context {
       if (error == EGL_BAD_ACCESS) {
         throw DeviceError("cannot make an EGL context current on a thread that has a GLX one");
       }
-      // All but the first mean that someone has terminated the display.
-      is_gone_ = error == EGL_CONTEXT_LOST || error == EGL_BAD_CONTEXT ||
-                 error == EGL_NOT_INITIALIZED || error == EGL_BAD_DISPLAY;
+      is_reset_ = error == EGL_CONTEXT_LOST;
+      is_terminated_ =
+          error == EGL_BAD_CONTEXT || error == EGL_NOT_INITIALIZED || error == EGL_BAD_DISPLAY;
       fail<DeviceError>("cannot make the EGL context current: error {:#x}", error);
     }
   }
@@ -97,7 +99,9 @@ class OwnContext final : public Context {
   EGLDisplay display_;
   EGLContext context_ = EGL_NO_CONTEXT;
   EGLSurface surface_ = EGL_NO_SURFACE;
-  std::atomic<bool> is_gone_ = false;
+  std::atomic<bool> is_reset_ = false;
+  /// By the host program, which has the same display.
+  std::atomic<bool> is_terminated_ = false;
   struct {
     EGLenum api;
     EGLDisplay display;

@@ -62,7 +62,8 @@ Candidate describe(cl_platform_id platform, cl_device_id device) {
 }  // namespace
 
 const Api& cl() {
-  static const Api api = [] {
+  // Not const: tests put failing functions in it.
+  static Api api = [] {
     const Library library({"libOpenCL.so.1", "libOpenCL.so"}, "clGetPlatformIDs");
     Api table;
 #define LAMINA_FIND(name) library.find(#name, table.name);
