@@ -10,9 +10,9 @@ namespace lamina::gpu {
 namespace {
 
 constexpr int kCacheFormat = 1;
-constexpr std::size_t kChecksumDigits = 16;
+constexpr int kChecksumDigits = 16;
 /// Far more than any kernel takes; a larger file is not worth reading.
-constexpr std::uintmax_t kLargestCacheFile = 64 << 20;
+constexpr int kLargestCacheFile = 64 << 20;
 
 /// FNV-1a. It finds damage; a collision of names is found by the key, which the file holds whole.
 std::string checksum_of(std::string_view bytes) {
@@ -31,14 +31,18 @@ CacheFile::CacheFile(const std::filesystem::path& folder, std::string_view kind,
       head_(fmt::format("lamina {} {}\n{}\n{}", kind, kCacheFormat, key.size(), key)) {}
 
 std::optional<std::string> CacheFile::read() const {
-  // This fails for all but regular files, so a pipe is never opened.
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path_, error);
-  if (error || size < head_.size() + kChecksumDigits || size > kLargestCacheFile) {
+  // Opening a pipe would wait for a writer.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path_, ignored)) {
+    return std::nullopt;
+  }
+  // The size is that of the open file, since another may take its name at any time.
+  std::ifstream file(path_, std::ios::binary | std::ios::ate);
+  const std::streamoff size = file.tellg();
+  if (size < std::ssize(head_) + kChecksumDigits || size > kLargestCacheFile) {
     return std::nullopt;
   }
   std::string bytes(size, '\0');
-  std::ifstream(path_, std::ios::binary).read(bytes.data(), std::ssize(bytes));
+  file.seekg(0).read(bytes.data(), size);
   const std::string_view content(bytes.data(), size - kChecksumDigits);
   if (!content.starts_with(head_) || !bytes.ends_with(checksum_of(content))) {
     return std::nullopt;

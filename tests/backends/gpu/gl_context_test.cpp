@@ -181,7 +181,8 @@ TEST(GlContext, OurOwnGivesTheThreadBackAsItWas) {
 }
 
 TEST(GlContext, OurOwnIsLostWithItsDisplay) {
-  in_new_process({}, [] {
+  // Mesa leaks as it unloads its driver, whose name is then unknown.
+  in_new_process({{"ASAN_OPTIONS", "detect_leaks=0"}}, [] {
     const auto device = gpu::open_device("gles", 0);
     auto memory = device->allocate(32);
     EGLDisplay display = nullptr;
