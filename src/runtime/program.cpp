@@ -43,13 +43,16 @@ std::shared_ptr<const Graph> rewrite(Graph graph, std::span<const Fact> inputs,
   for (const auto& backend : target.backends) {
     const bool is_device = backend->accelerator() != nullptr;
     const auto owns = [&](const Node& node) {
-      return choose_backend(graph, node, facts, target, is_device) == backend.get();
+      return (is_device || node.side != Side::device) &&
+             choose_backend(graph, node, facts, target, is_device) == backend.get();
     };
     if (is_device && target.backends.size() > 1) {
       choose_host_nodes(graph, facts, owns);
     }
     for (const Pass& pass : backend->passes(target.fuse)) {
-      apply_pass(pass.name, graph, [&](Graph& same) { pass.rewrite(same, {facts, owns}); });
+      apply_pass(pass.name, graph, [&](Graph& same) {
+        with_device_nodes_sealed(same, [&] { pass.rewrite(same, {facts, owns}); });
+      });
       facts = evaluate(graph, inputs);
     }
     if (is_device) {

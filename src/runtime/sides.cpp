@@ -67,7 +67,39 @@ LightRegion grow_region(const Graph& graph, const Facts& facts, const Uses& uses
   return region;
 }
 
+class Sealed final : public Operator {
+ public:
+  explicit Sealed(const Node& node) : type(node.type), op(node.op) {}
+
+  Need need(size_t input) const override { return op->need(input); }
+  std::vector<TensorType> infer(const Arguments& inputs) const override {
+    return op->infer(inputs);
+  }
+  void run(const Arguments& inputs, const Arguments& outputs) const override {
+    op->run(inputs, outputs);
+  }
+
+  const std::string type;
+  const std::shared_ptr<const Operator> op;
+};
+
 }  // namespace
+
+void with_device_nodes_sealed(Graph& graph, FunctionRef<void()> rewrite) {
+  for (Node& node : graph.nodes) {
+    if (node.side == Side::device) {
+      node.op = std::make_shared<const Sealed>(node);
+      node.type = "Sealed";
+    }
+  }
+  rewrite();
+  for (Node& node : graph.nodes) {
+    if (const auto sealed = std::dynamic_pointer_cast<const Sealed>(node.op)) {
+      node.type = sealed->type;
+      node.op = sealed->op;
+    }
+  }
+}
 
 void choose_host_nodes(Graph& graph, const Facts& facts,
                        FunctionRef<bool(const Node&)> device_supports) {

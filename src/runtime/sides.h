@@ -11,6 +11,10 @@ namespace lamina {
 void choose_host_nodes(Graph& graph, const Facts& facts,
                        FunctionRef<bool(const Node&)> device_supports);
 
+/// Runs a pass while the nodes that are settled on the device are of no type that any pass knows.
+/// They have been fused, and no longer are what their types say.
+void with_device_nodes_sealed(Graph& graph, FunctionRef<void()> rewrite);
+
 /// The nodes in an order that changes sides as seldom as it can, since each return to the host is a
 /// wait. `sides` has one for each node, undecided if it has no step.
 std::vector<int> order_by_side(const Uses& uses, const Graph& graph, std::span<const Side> sides);

@@ -69,14 +69,18 @@ class RandomGraphs : public OnEachTarget {
   /// `LAMINA_TEST_GRAPHS` counts the graphs of all targets. `LAMINA_TEST_SEED` is the first seed.
   void check_part(unsigned part) {
     const unsigned first = setting("LAMINA_TEST_SEED", 0);
-    const unsigned end = first + setting("LAMINA_TEST_GRAPHS", 600);
-    const size_t targets = all_targets().size();
+    const bool is_gpu = GetParam().is_gpu();
+    const unsigned usual = !is_gpu ? 600 : takes_whole_gpu_grids() ? 240 : 12;
+    const unsigned end = first + setting("LAMINA_TEST_GRAPHS", usual);
+    const std::vector<TestTarget> all = is_gpu ? gpu_targets({"f32"}) : all_targets();
+    const size_t targets = all.size();
+    const size_t own = std::ranges::find(all, GetParam().name(), &TestTarget::name) - all.begin();
     int graphs = 0;
     int failures = 0;
     for (unsigned seed = first; seed < end && failures < 5; ++seed) {
       // A hash, since the seed's remainders choose the options and the large graphs.
       const unsigned hand = (seed * 2654435761U >> 16) % (targets * kParts);
-      if (hand != target_number() * kParts + part) {
+      if (hand != own * kParts + part) {
         continue;
       }
       Sketch sketch = draw_graph(seed);
@@ -118,6 +122,7 @@ TEST_P(RandomGraphs, MatchTheReference4) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fusion, RandomGraphs, testing::ValuesIn(all_targets()), target_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, RandomGraphs, testing::ValuesIn(gpu_targets({"f32"})), target_name);
 
 }  // namespace
 }  // namespace lamina::test

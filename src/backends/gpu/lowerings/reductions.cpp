@@ -101,7 +101,7 @@ void standardize(Lowering& lowering, const Node& node, int64_t first_axis, float
     if (id != kNoValue && output == 0) {
       fold.apply(id, kInverseDeviation, kStandardized, scaled_tail(lowering, step, node));
     } else if (id != kNoValue) {
-      fold.summarize(id, output == 1 ? "state.value" : kInverseDeviation, {});
+      fold.summarize(id, output == 1 ? "pivot + state.value" : kInverseDeviation, {});
     }
   }
   step.finish(kernel);
