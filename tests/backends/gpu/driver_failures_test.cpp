@@ -22,7 +22,7 @@ LAMINA_FOR_EACH_DRIVER(DriverFailures);
 TEST_P(DriverFailures, AMissingLibraryIsNamed) {
   const std::map<std::string, std::string> libraries = {
       {"gles", "libEGL.so"}, {"opencl", "libOpenCL.so"}, {"vulkan", "libvulkan.so"}};
-  const std::string name = libraries.at(GetParam());
+  const std::string& name = libraries.at(GetParam());
   // The loader stops at the first file of the name.
   const ScratchFolder folder;
   std::ofstream(folder.path / name).close();
