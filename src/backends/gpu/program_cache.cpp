@@ -31,6 +31,8 @@ class FolderCache final : public ProgramCache {
   bool is_lost() const { return device_->is_lost(); }
 
   std::shared_ptr<Program> find(const std::string& key, FunctionRef<KernelText()> write) override {
+    // Always before an entry's mutex, or a caller with a turn and one without could deadlock.
+    const Device::Turn turn(*device_);
     const std::shared_ptr<Entry> entry = entry_for(key);
     const std::lock_guard lock(entry->mutex);
     if (entry->program == nullptr) {

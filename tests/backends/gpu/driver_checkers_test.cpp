@@ -12,6 +12,8 @@ TEST(DriverCheckers, VulkansValidationFindsNothing) {
       "Gpu/Drivers.*/vulkan:-*Thousands*",
       {{"VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation"},
        {"VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"},
+       // The layer has races of its own.
+       {"TSAN_OPTIONS", "report_bugs=0"},
        {"VK_LOADER_DEBUG", "layer"}});
   EXPECT_THAT(output, HasSubstr("Insert instance layer \"VK_LAYER_KHRONOS_validation\""));
   EXPECT_THAT(output, Not(testing::ContainsRegex("Validation (Error|Warning)")));

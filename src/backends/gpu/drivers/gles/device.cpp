@@ -9,7 +9,9 @@ Object::~Object() {
 }
 
 GlesDevice::GlesDevice(std::unique_ptr<Context> context) : context_(std::move(context)) {
-  const Turn turn(*this);
+  // Not a turn: no other thread knows the device yet, and the caller holds the drivers' mutex.
+  context_->enter();
+  const std::shared_ptr<void> leaver(nullptr, [this](void*) { context_->leave(); });
   check_version();
   info_ = describe_context();
   has_timer_ = has_extension(text_of(GL_EXTENSIONS).c_str(), "GL_EXT_disjoint_timer_query");
