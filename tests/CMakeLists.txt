@@ -18,3 +18,6 @@ target_compile_options(lamina_tests PRIVATE -O0)
 add_test(NAME lamina_tests COMMAND lamina_tests)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)
+if(LAMINA_GLES)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/examples/camera camera)
+endif()

@@ -52,6 +52,10 @@ class AccessorWriter {
     if (array_.is_real()) {
       return text + macro("real(i)", element);
     }
+    if (array_.stored == DType::uint32 || array_.stored == DType::uint64) {
+      const char* convert = array_.stored == DType::uint32 ? "to_real" : "real_of_uint64";
+      return text + macro("real(i)", fmt::format("{}({})", convert, element));
+    }
     const int spare = array_.stored == DType::int8 ? 24 : array_.stored == DType::int16 ? 16 : 0;
     text += macro("index(i)", fmt::format("(to_int({0} << {1}) >> {1})", element, spare));
     return text + macro("real(i)", fmt::format("to_real({}_index(i))", name_));

@@ -4,7 +4,9 @@
 
 #include "backends/gpu/accessors.h"
 #include "backends/gpu/execution.h"
+#include "base/elements.h"
 #include "base/error.h"
+#include "ops/cast.h"
 #include "ops/conv.h"
 
 namespace lamina::gpu {
@@ -53,10 +55,17 @@ Array Lowering::place(ValueId id, const Array& array) {
   return array;
 }
 
-/// What the caller gets is not rounded to halves on its way out.
+/// Halves would spare little in what goes to the host, and most integers do not fit them.
 DType Lowering::storage_for(ValueId id) const {
-  const bool narrows = fact(id).dtype == DType::float32 && !builder.uses().is_output(id);
-  return narrows ? gpu.settings.real_type : fact(id).dtype;
+  const Uses& uses = builder.uses();
+  const std::vector<Node>& nodes = builder.graph().nodes;
+  const Node& writer = nodes[uses.writer(id)];
+  const bool stays_wide =
+      uses.is_output(id) ||
+      std::ranges::count(uses.readers(id), Side::host, [&](int node) { return nodes[node].side; }) >
+          0 ||
+      (operator_as<Cast>(writer) != nullptr && !is_floating(fact(writer.inputs[0]).dtype));
+  return fact(id).dtype == DType::float32 && !stays_wide ? gpu.settings.real_type : fact(id).dtype;
 }
 
 Array Lowering::temporary(DType stored, int64_t elements, std::string_view name) {
@@ -154,7 +163,8 @@ Array Lowering::with_quads(ValueId id, const Layout& layout) {
   const Fact& value = fact(id);
   const Array first = array(id);
   for (const Placement& placement : builder.placements(id, Side::device)) {
-    if (Array candidate = array_at(placement); candidate.has_quads(value.shape, layout.lane_axis)) {
+    Array candidate = array_at(placement);
+    if (value.size() == 0 || candidate.has_quads(value.shape, layout.lane_axis)) {
       return candidate;
     }
   }

@@ -6,7 +6,9 @@
 
 #include "backends/gpu/accessors.h"
 #include "backends/gpu/lowerings/families.h"
+#include "base/elements.h"
 #include "ops/cast.h"
+#include "ops/elementwise.h"
 #include "ops/fused_attention.h"
 #include "ops/logic.h"
 #include "ops/normalization.h"
@@ -82,10 +84,33 @@ bool is_index_type(DType dtype) {
   return std::ranges::count(kTypes, dtype) > 0;
 }
 
+/// Whether NAME_real reads it.
+bool is_readable(DType dtype) {
+  return is_real_type(dtype) || !is_floating(dtype);
+}
+
+bool is_power(const Node& node) {
+  return node.type == "Pow" && operator_as<ElementwiseOperator>(node) != nullptr;
+}
+
+bool takes_power(const Node& node, const Facts& facts) {
+  return takes_floats(node, facts) && is_readable(facts[node.inputs[1]].dtype);
+}
+
+/// With an exponent of another type. Any other has become a `Load`.
+void lower_power(Lowering& lowering, const Node& node) {
+  StepWriter step(lowering, node);
+  const Shape& shape = lowering.fact(node.outputs[0]).shape;
+  add_tail_alone(lowering, step, node.outputs[0],
+                 {{{Function::power, {Source::operand(0), Source::operand(1)}}},
+                  {step.stretched(node.inputs[0], shape), step.stretched(node.inputs[1], shape)}});
+  step.finish("elementwise");
+}
+
 bool takes_cast(const Node& node, const Facts& facts) {
   const DType from = facts[node.inputs[0]].dtype;
   const DType to = facts[node.outputs[0]].dtype;
-  return from == to || (is_real_type(to) && (is_real_type(from) || is_index_type(from)));
+  return from == to || (is_real_type(to) && is_readable(from));
 }
 
 void lower_cast(Lowering& lowering, const Node& node) {
@@ -173,6 +198,7 @@ std::vector<Family> elementwise_families() {
       {is_one_of<Load>, takes_all, lower_load},
       {is_one_of<Outline>, takes_all, [](Lowering& /*lowering*/, const Node& /*node*/) {}},
       {is_one_of<BatchNormalization>, takes_batch_normalization, lower_batch_normalization, true},
+      {is_power, takes_power, lower_power},
       {is_one_of<Cast>, takes_cast, lower_cast},
       {is_one_of<Classify, Comparison, Logic, Where>, takes_logic, lower_logic}};
 }

@@ -37,7 +37,7 @@ struct Factors {
 
 bool takes_matmul(const Node& node, const Facts& facts) {
   const int64_t depth = Factors(node, facts).depth;
-  return takes_floats(node, facts) && depth > 0 && is_short_enough(1, depth);
+  return takes_floats(node, facts) && is_short_enough(1, depth);
 }
 
 /// With quads along its columns.
@@ -95,7 +95,7 @@ void lower_matmul(Lowering& lowering, const Node& node) {
 
   // One matrix for the whole batch makes that more rows.
   const bool is_shared = right.rank() <= 2;
-  const bool is_packed = is_shared && lowering.builder.graph().constant(b.id);
+  const bool is_packed = is_shared && depth > 0 && lowering.builder.graph().constant(b.id);
   Array columns;
   int64_t pitch = divide_up(shape[last], kLanes);
   if (is_packed) {

@@ -53,7 +53,8 @@ void lower_softmax(Lowering& lowering, const Node& node) {
   Fold fold(lowering, step, node.inputs[0], op.summed_axes(lowering.arguments(node)),
             Method::exponentials);
   fold.apply(
-      node.outputs[0], op.logarithm ? "logarithms(state.spread)" : "splat(1.0f) / state.spread",
+      node.outputs[0],
+      op.logarithm ? "log_sums(state)" : "splat(1.0f) / (state.spread + splat(1.0f))",
       op.logarithm ? "shifted(x, state) - summary" : "exponentials(shifted(x, state)) * summary",
       step.tail(node));
   step.finish("softmax");
