@@ -1,5 +1,4 @@
-// What the system's GPU drivers allocate and never free. LeakSanitizer calls these by name.
-#ifdef LAMINA_SANITIZE
+// What the sanitizers are to overlook in the system's GPU drivers. They call these by name.
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" __attribute__((visibility("default"))) const char* __lsan_default_suppressions() {
@@ -14,6 +13,10 @@ extern "C" __attribute__((visibility("default"))) const char* __lsan_default_sup
 extern "C" __attribute__((visibility("default"))) const char* __lsan_default_options() {
   return "print_suppressions=0";
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
-#endif
+/// Mesa counts references with atomics, which ThreadSanitizer cannot see in a library.
+extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
+  return "race:swrast_dri.so\n"
+         "race:libvulkan_lvp.so\n";
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
