@@ -38,6 +38,8 @@ class GuardedBuffer {
   Shape shape_;
 };
 
+}  // namespace
+
 testing::AssertionResult verifies_each_step(const Session& session, const Feeds& feeds) {
   const nlohmann::json report = nlohmann::json::parse(session.verify(feeds));
   for (const char* list : {"steps", "outputs"}) {
@@ -49,8 +51,6 @@ testing::AssertionResult verifies_each_step(const Session& session, const Feeds&
   }
   return AssertionSuccess();
 }
-
-}  // namespace
 
 testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double tolerance) {
   if (got.dtype() != want.dtype() || got.shape() != want.shape()) {

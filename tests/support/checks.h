@@ -22,6 +22,8 @@ testing::AssertionResult matches_reference(const TestModel& model, Options optio
 testing::AssertionResult matches_reference(const TestModel& model, const Session& session,
                                            const Feeds& feeds, int repeats = 1);
 
+testing::AssertionResult verifies_each_step(const Session& session, const Feeds& feeds);
+
 struct StepSummary {
   std::string kernel;
   std::string backend;

@@ -5,6 +5,7 @@
 #include "backends/gpu/ceilings.h"
 #include "backends/gpu/execution.h"
 #include "backends/gpu/lowerings/families.h"
+#include "backends/gpu/wide_values.h"
 #include "base/elements.h"
 #include "base/strided.h"
 #include "ops/sequence.h"
@@ -80,8 +81,9 @@ class GpuBackend final : public Backend, private Accelerator {
       widen_halves(graph, context, fuse, [this](const Tensor& half) { return widened(half); });
     };
     const Pass express{"express_elementwise", express_elementwise};
+    const Pass mark{"mark_wide_values", mark_wide_values};
     if (!fuse) {
-      return {{"widen_halves", widen}, express};
+      return {{"widen_halves", widen}, express, mark};
     }
     return {{"widen_halves", widen},
             {"collect_sizes", collect_sizes},
@@ -92,7 +94,8 @@ class GpuBackend final : public Backend, private Accelerator {
             express,
             {"express_choices", express_choices},
             {"fuse_epilogues", within_limits<fuse_epilogues>},
-            {"fuse_across_views", within_limits<fuse_across_views>}};
+            {"fuse_across_views", within_limits<fuse_across_views>},
+            mark};
   }
 
   void compile(std::span<const Node* const> partition, PlanBuilder& builder) const override {

@@ -4,9 +4,8 @@
 
 #include "backends/gpu/accessors.h"
 #include "backends/gpu/execution.h"
-#include "base/elements.h"
+#include "backends/gpu/wide_values.h"
 #include "base/error.h"
-#include "ops/cast.h"
 #include "ops/conv.h"
 
 namespace lamina::gpu {
@@ -55,16 +54,13 @@ Array Lowering::place(ValueId id, const Array& array) {
   return array;
 }
 
-/// Halves would spare little in what goes to the host, and most integers do not fit them.
+/// What goes to the host is not rounded to halves on its way.
 DType Lowering::storage_for(ValueId id) const {
   const Uses& uses = builder.uses();
   const std::vector<Node>& nodes = builder.graph().nodes;
-  const Node& writer = nodes[uses.writer(id)];
-  const bool stays_wide =
-      uses.is_output(id) ||
-      std::ranges::count(uses.readers(id), Side::host, [&](int node) { return nodes[node].side; }) >
-          0 ||
-      (operator_as<Cast>(writer) != nullptr && !is_floating(fact(writer.inputs[0]).dtype));
+  const auto is_hosts = [&](int reader) { return nodes[reader].side == Side::host; };
+  const bool stays_wide = uses.is_output(id) || std::ranges::any_of(uses.readers(id), is_hosts) ||
+                          is_marked_wide(nodes[uses.writer(id)]);
   return fact(id).dtype == DType::float32 && !stays_wide ? gpu.settings.real_type : fact(id).dtype;
 }
 

@@ -1,5 +1,6 @@
-// The drivers' tests again, under tools that watch how an API is used.
+// Tests of the drivers and of kernels again, under tools that watch how an API is used.
 #include "backends/gpu/driver_fixture.h"
+#include "base/os.h"
 
 namespace lamina::test {
 namespace {
@@ -9,7 +10,7 @@ using testing::Not;
 
 TEST(DriverCheckers, VulkansValidationFindsNothing) {
   const std::string output = run_tests(
-      "Gpu/Drivers.*/vulkan:-*Thousands*",
+      "Gpu/Drivers.*/vulkan:Gpu/GpuRuns.A*Submission*/vulkan*:Gpu/Tiles.Each*/vulkan*:-*Thousands*",
       {{"VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation"},
        {"VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"},
        // The layer has races of its own.
@@ -26,7 +27,9 @@ const Variables under_oclgrind = {{"OCL_ICD_VENDORS", "/usr/lib/oclgrind/liboclg
 TEST(DriverCheckers, OclgrindFindsNothing) {
   const std::string output = run_tests(
       "Gpu/Drivers.Copy*/opencl:Gpu/Drivers.Keep*/opencl:Gpu/Drivers.Let*/opencl:"
-      "Gpu/Drivers.Leave*/opencl",
+      "Gpu/Drivers.Leave*/opencl:Gpu/Tiles.*Depthwise*/opencl*:Gpu/GpuCases.*/"
+      "opencl*_normalization:"
+      "Gpu/GpuCases.*/opencl*pool*",
       under_oclgrind);
   EXPECT_THAT(output, Not(testing::ContainsRegex("Oclgrind|Invalid|data race")));
 }
@@ -39,8 +42,9 @@ TEST(DriverCheckers, OclgrindFindsAReadOutOfBounds) {
     adder.add(*adder.upload(ramp(8)), *sums, 16, 1);
     adder.fetch(*sums, 16);
   });
-  // The child has no output to look at.
-  EXPECT_THAT(output, testing::AnyOf("", HasSubstr("Invalid read")));
+  if (os::environment("LAMINA_TEST_CHILD").empty()) {
+    EXPECT_THAT(output, HasSubstr("Invalid read"));
+  }
 }
 
 }  // namespace

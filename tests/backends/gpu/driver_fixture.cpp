@@ -105,7 +105,8 @@ ScratchFolder::~ScratchFolder() {
 }
 
 std::string run_tests(const std::string& filter, const Variables& variables) {
-  std::string command = "env -u GTEST_TOTAL_SHARDS -u GTEST_SHARD_INDEX LAMINA_TEST_CHILD=1";
+  std::string command =
+      "env -u GTEST_TOTAL_SHARDS -u GTEST_SHARD_INDEX -u LAMINA_TEST_GPU LAMINA_TEST_CHILD=1";
   for (const auto& [name, value] : variables) {
     command += fmt::format(" {}='{}'", name, value);
   }

@@ -1,6 +1,7 @@
 // Runs the table of cases on every GPU backend, against the reference.
 
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "backends/cases.h"
 #include "backends/gpu/on_each_gpu.h"
@@ -36,6 +37,16 @@ const Refusal* refusal_for(const Case& entry) {
   return found != std::end(kRefusals) ? found : nullptr;
 }
 
+bool is_small(const TestModel& model) {
+  const auto report =
+      nlohmann::json::parse(model.load({.backend = "reference"}).explain(model.feeds()));
+  int64_t cost = 0;
+  for (const nlohmann::json& step : report.at("steps")) {
+    cost += step.at("flops").get<int64_t>() + step.at("bytes").get<int64_t>();
+  }
+  return cost < 100'000;
+}
+
 class GpuCases : public testing::TestWithParam<std::tuple<TestTarget, Case>> {};
 
 TEST_P(GpuCases, MatchTheReference) {
@@ -45,7 +56,7 @@ TEST_P(GpuCases, MatchTheReference) {
   const int draws = !setting.empty() ? std::stoi(setting) : takes_whole_gpu_grids() ? 6 : 1;
   // Each target has seeds of its own, so that together they draw six times as many.
   const int first = 1000 * number_of(target);
-  for (int seed = first; seed < first + draws; ++seed) {
+  for (int seed = first, left = draws; left > 0 && seed < first + 1000; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const int turn = seed + number_of(target) + static_cast<int>(std::strlen(entry.name));
     const ScopedVariable limits("LAMINA_GPU_LIMITS", turn % 3 == 0 ? "least" : "");
@@ -54,10 +65,16 @@ TEST_P(GpuCases, MatchTheReference) {
       model.copy_at_edges();
     }
     entry.draw(model);
+    if (is_under_oclgrind() && !is_small(model)) {
+      // Some cases are large by design; the kernels that they reach have small ones too.
+      left -= seed - first >= 20 ? 1 : 0;
+      continue;
+    }
+    --left;
     Options options = target.options();
     options.fuse = turn % 7 != 6;
     try {
-      ASSERT_TRUE(matches_reference(model, model.load(options), model.feeds(), kRepeats));
+      ASSERT_TRUE(is_right_each_time(model, options));
     } catch (const Unsupported& error) {
       ASSERT_NE(refusal, nullptr) << error.what();
       ASSERT_THAT(error.what(), testing::ContainsRegex(refusal->nodes));

@@ -279,6 +279,16 @@ TEST_P(GpuRuns, WeightsMayChangeBetweenRuns) {
   }
 }
 
+TEST_P(GpuRuns, AMaskKeepsItsRangeInHalves) {
+  const std::string hidden = m.input(make_tensor<int64_t>({6, 1}, {0, 1, 0, 0, 1, 0}));
+  const std::string mask =
+      m.node("Mul", {m.node("Cast", {hidden}, {{"to", int64_t{1}}}), m.scalar(-3e38F)});
+  m.output(m.node("Softmax", {m.node("Add", {conv(x), mask})}));
+  Options halves = options();
+  halves.precision = "f16";
+  EXPECT_TRUE(is_close(m.load(halves).run(m.feeds())[0], m.load().run(m.feeds())[0], 5e-3));
+}
+
 TEST_P(GpuRuns, ThreadsShareASession) {
   m.output(conv(conv(x)));
   const Session session = m.load(options());

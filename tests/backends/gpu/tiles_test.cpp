@@ -13,22 +13,27 @@ TestModel tiled_model(size_t kind) {
   TestModel m(kind);
   m.copy_at_edges();
   const auto weight = [&](const Shape& shape) { return m.constant(m.uniform(shape, -0.3F, 0.3F)); };
+  const int64_t wide = is_under_oclgrind() ? 6 : 70;
   std::string y;
   switch (kind) {
     case 0:
-      y = m.node("Conv", {m.input(Shape{2, 21, 9, 17}), weight({70, 21, 3, 2}), weight({70})},
-                 {{"pads", Shape{1, 0, 2, 1}}, {"strides", Shape{1, 2}}});
+      y = m.node(
+          "Conv",
+          {m.input(Shape{2, 21, wide / 8 + 1, 17}), weight({wide, 21, 3, 2}), weight({wide})},
+          {{"pads", Shape{1, 0, 2, 1}}, {"strides", Shape{1, 2}}});
       break;
     case 1:
       y = m.node(
-          "ConvTranspose", {m.input(Shape{1, 16, 3, 6, 5}), weight({16, 12, 2, 4, 3})},
+          "ConvTranspose", {m.input(Shape{1, 16, 3, wide / 14 + 1, 5}), weight({16, 12, 2, 4, 3})},
           {{"group", int64_t{2}}, {"strides", Shape{1, 2, 3}}, {"dilations", Shape{1, 1, 2}}});
       break;
     case 2:
-      y = m.node("MatMul", {m.input(Shape{2, 1, 133, 37}), m.input(Shape{3, 37, 67})});
+      y = m.node("MatMul",
+                 {m.input(Shape{2, 1, 2 * wide - 7, 37}), m.input(Shape{3, 37, wide - 3})});
       break;
     default:
-      y = m.node("Gemm", {m.input(Shape{131, 72}), weight({69, 72}), weight({69})},
+      y = m.node("Gemm",
+                 {m.input(Shape{2 * wide - 9, 72}), weight({wide - 1, 72}), weight({wide - 1})},
                  {{"transB", int64_t{1}}});
   }
   m.output(m.node("Add", {y, m.input(m.shape_of(y))}));
@@ -50,7 +55,7 @@ class Tiles : public OnEachGpu {
     const ScopedVariable forced("LAMINA_GPU_TILE", tile);
     const ScopedVariable limits("LAMINA_GPU_LIMITS", "least");
     EXPECT_THAT(kernels_of(model, options()), testing::Contains(testing::EndsWith("_" + tile)));
-    EXPECT_TRUE(matches_reference(model, model.load(options()), model.feeds(), kRepeats)) << tile;
+    EXPECT_TRUE(is_right_each_time(model, options())) << tile;
   }
 };
 
