@@ -1,6 +1,7 @@
 lamina_require(GTest google/googletest release-1.12.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cuda_emulator/")
 # These call the APIs themselves. A build that lacks a driver fails the other GPU tests.
 if(NOT (LAMINA_GLES AND LAMINA_OPENCL AND LAMINA_VULKAN))
   list(FILTER sources EXCLUDE REGEX "/gpu/(driver_failures|gl_[a-z_]+)_test")
@@ -16,6 +17,9 @@ target_link_libraries(lamina_tests PRIVATE
 # The tests' own code is not worth the time that it takes to optimise.
 target_compile_options(lamina_tests PRIVATE -O0)
 add_test(NAME lamina_tests COMMAND lamina_tests)
+
+add_subdirectory(cuda_emulator)
+add_dependencies(lamina_tests lamina_cuda_emulator)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)
 if(LAMINA_GLES)

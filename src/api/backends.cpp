@@ -52,9 +52,11 @@ std::filesystem::path cache_folder(const Options& options) {
 
 std::shared_ptr<const Backend> make_gpu_backend(std::string_view name, const Options& options,
                                                 const Target& target) {
-  if (options.precision != "f32" && options.precision != "f16") {
-    fail<Unsupported>("the {} backend has no precision \"{}\", only f32 and f16", name,
-                      options.precision);
+  const bool has_tf32 = name == "cuda";
+  const bool is_tf32 = has_tf32 && options.precision == "tf32";
+  if (options.precision != "f32" && options.precision != "f16" && !is_tf32) {
+    fail<Unsupported>("the {} backend has no precision \"{}\", only f32{} and f16", name,
+                      options.precision, has_tf32 ? ", tf32" : "");
   }
   const std::string limits = os::environment("LAMINA_GPU_LIMITS");
   if (!limits.empty() && limits != "least") {
@@ -68,7 +70,8 @@ std::shared_ptr<const Backend> make_gpu_backend(std::string_view name, const Opt
        .tunes = options.tune,
        .has_least_limits = !limits.empty(),
        .forced_tile = os::environment("LAMINA_GPU_TILE"),
-       .warn = target.warn});
+       .warn = target.warn,
+ .allows_tf32 = is_tf32});
 }
 
 void check_host_options(const Options& options) {
@@ -100,7 +103,8 @@ Target make_target(const Options& options) {
   }
   Target target{.threads = thread_count(options),
                 .fuse = options.fuse,
-                .warn = options.warn ? options.warn : warn_on_standard_error};
+                .warn = options.warn ? options.warn : warn_on_standard_error,
+ .precision = options.precision};
   if (is_gpu) {
     target.backends.push_back(make_gpu_backend(*driver, options, target));
   }

@@ -22,11 +22,14 @@ struct Target {
   bool fuse = true;
   /// Called with no lock held.
   std::function<void(std::string_view)> warn;
+  std::string precision = "f32";
 };
 
-/// Whether float32 values are rounded to float16 between steps.
+/// Whether float32 values are rounded to the 11 bits of a float16: between steps, or for TF32 as
+/// they enter a product.
 inline bool is_in_halves(const Target& target) {
-  return target.accelerator() != nullptr && target.accelerator()->real_type() == DType::float16;
+  const Accelerator* accelerator = target.accelerator();
+  return accelerator != nullptr && (accelerator->real_type() == DType::float16 || target.precision == "tf32");
 }
 
 /// It serves one thread at a time.

@@ -104,7 +104,7 @@ testing::AssertionResult matches_reference(const TestModel& model, const Session
       }
     }
   }
-  const bool is_in_halves = nlohmann::json::parse(session.explain(feeds)).at("precision") == "f16";
+  const bool is_in_halves = nlohmann::json::parse(session.explain(feeds)).at("precision") != "f32";
   if (is_in_halves) {
     if (testing::AssertionResult result = verifies_each_step(session, feeds); !result) {
       return result;

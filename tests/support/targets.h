@@ -20,7 +20,7 @@ struct TestTarget {
   }
 
   /// What a step may be off by, as a relative L2 error.
-  double tolerance() const { return precision == "f16" ? 5e-3 : 1e-4; }
+  double tolerance() const { return precision == "f32" ? 1e-4 : 5e-3; }
 
   std::string backend;
   /// For `LAMINA_ISA`.
@@ -44,7 +44,7 @@ inline std::vector<TestTarget> all_targets() {
 inline std::vector<TestTarget> gpu_targets(std::initializer_list<const char*> precisions = {
                                                "f32", "f16"}) {
   std::vector<TestTarget> targets;
-  for (const char* backend : {"gles", "opencl", "vulkan"}) {
+  for (const char* backend : {"gles", "opencl", "vulkan", "cuda"}) {
     for (const char* precision : precisions) {
       targets.push_back({backend, "", precision});
     }

@@ -120,6 +120,17 @@ void Assembly::declare_interface() {
     }
     start += "Parameters parameters) {\n";
     start += call_.shared_quads > 0 ? "__local " + scratch : "";
+  } else if (dialect_ == Dialect::cuda) {
+    start += fmt::format(
+        "// {} quads shared\n"
+        "struct Parameters {{ int words[{}]; }};\n"
+        "extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run(",
+        call_.shared_quads, parameters_.size());
+    for (size_t index = 0; index < slots_.size(); ++index) {
+      start += fmt::format("{}{}* __restrict__ words{}, ", slots_[index].is_written ? "" : "const ",
+                           item_type(slots_[index]), index);
+    }
+    start += "const Parameters parameters) {\n";
   } else {
     for (size_t index = 0; index < slots_.size(); ++index) {
       const Slot& slot = slots_[index];
@@ -148,14 +159,18 @@ KernelText Assembly::text() const {
   const std::string_view version = dialect_ == Dialect::glsl_es       ? "#version 310 es\n"
                                    : dialect_ == Dialect::glsl_vulkan ? "#version 450\n"
                                                                       : "";
+  const std::string_view prelude = dialect_ == Dialect::opencl ? "prelude_opencl"
+                                   : dialect_ == Dialect::cuda ? "prelude_cuda"
+                                                               : "prelude_glsl";
   return {.name = std::string(call_.kernel),
           .text = fmt::format(
               "{}#define THREADS {}\n{}{}{}{}{}", version, call_.threads,
-              file_text(dialect_ == Dialect::opencl ? "prelude_opencl" : "prelude_glsl"),
+              file_text(prelude),
               file_text("common"), file_text("math"), head_, body),
           .buffers = static_cast<int>(slots_.size()),
           .parameters = static_cast<int>(parameters_.size()),
-          .threads = call_.threads};
+          .threads = call_.threads,
+ .shared_bytes = 16 * call_.shared_quads};
 }
 
 }  // namespace lamina::gpu

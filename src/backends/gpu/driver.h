@@ -15,7 +15,7 @@ namespace lamina::gpu {
 using std::int32_t;
 using std::int64_t;
 
-enum class Dialect : std::uint8_t { glsl_es, glsl_vulkan, opencl };
+enum class Dialect : std::uint8_t { glsl_es, glsl_vulkan, opencl, cuda };
 
 /// The defaults are the least that OpenGL ES 3.1 and Vulkan 1.0 promise.
 struct Limits {
@@ -37,6 +37,9 @@ struct DeviceInfo {
   bool is_software = false;
   Dialect dialect = Dialect::glsl_es;
   Limits limits;
+  /// For CUDA: the compute capability, such as 80, and the number of multiprocessors.
+  int architecture = 0;
+  int processors = 0;
 };
 
 /// A buffer on the device. Any thread may drop it at any time, also while commands that use it are
@@ -52,6 +55,7 @@ class Memory {
 ///   glsl_es      main   binding i         uniform ivec4 parameters[], at location 0
 ///   glsl_vulkan  main   set 0, binding i  a uniform block in set 0, at binding `buffers`
 ///   opencl       run    argument i        a struct of ints by value, the last argument
+///   cuda         run    argument i        the same
 struct KernelText {
   static constexpr int kMostParameters = 224;
 
@@ -62,6 +66,8 @@ struct KernelText {
   /// Words of 32 bits; a multiple of four.
   int parameters = 0;
   int threads = 0;
+  /// The group's shared memory, which CUDA is given with each launch.
+  int shared_bytes = 0;
 };
 
 /// A compiled kernel. All threads share it, and may drop it as they may a `Memory`.

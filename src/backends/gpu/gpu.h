@@ -20,6 +20,8 @@ struct Settings {
   /// The name of a tile to use wherever a kernel has it.
   std::string forced_tile;
   std::function<void(std::string_view)> warn;
+  /// Whether tensor cores may round the float32 factors of a product to TF32.
+  bool allows_tf32 = false;
 };
 
 /// A compiled call.

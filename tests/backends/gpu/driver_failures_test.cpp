@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "backends/gpu/driver_fixture.h"
+#include "backends/gpu/drivers/cuda/api.h"
 #include "backends/gpu/drivers/gles/api.h"
 #include "backends/gpu/drivers/opencl/api.h"
 #include "backends/gpu/drivers/vulkan/device.h"
@@ -21,13 +22,13 @@ LAMINA_FOR_EACH_DRIVER(DriverFailures);
 
 TEST_P(DriverFailures, AMissingLibraryIsNamed) {
   const std::map<std::string, std::string> libraries = {
-      {"gles", "libEGL.so"}, {"opencl", "libOpenCL.so"}, {"vulkan", "libvulkan.so"}};
+      {"gles", "libEGL.so"}, {"opencl", "libOpenCL.so"}, {"vulkan", "libvulkan.so"}, {"cuda", "libcuda.so"}};
   const std::string& name = libraries.at(GetParam());
   // The loader stops at the first file of the name.
   const ScratchFolder folder;
   std::ofstream(folder.path / name).close();
   std::ofstream(folder.path / (name + ".1")).close();
-  in_new_process({{"LD_LIBRARY_PATH", folder.path}}, [&] {
+  in_new_process({{"LD_LIBRARY_PATH", folder.path}, {"LAMINA_TEST_CUDA", "hardware"}}, [&] {
     const auto is_named = fails_with("cannot load the library " + name);
     EXPECT_THAT([&] { gpu::list_devices(GetParam()); }, is_named);
     EXPECT_THAT([&] { open(); }, is_named);
@@ -36,7 +37,8 @@ TEST_P(DriverFailures, AMissingLibraryIsNamed) {
 
 TEST_P(DriverFailures, ALibraryWithNoDriverSaysSo) {
   in_new_process({{"__EGL_VENDOR_LIBRARY_FILENAMES", "/dev/null"},
-                  {"OCL_ICD_VENDORS", "/dev/null"},
+                  {"CUDA_VISIBLE_DEVICES", "-1"},
+{"OCL_ICD_VENDORS", "/dev/null"},
                   {"VK_ICD_FILENAMES", "/dev/null"}},
                  [&] { EXPECT_THAT([&] { open(); }, fails_with("driver is installed")); });
 }
@@ -87,6 +89,9 @@ std::function<void()> simulate_reset(Device& device) {
     case gpu::Dialect::opencl:
       return replace(const_cast<gpu::opencl::Api&>(gpu::opencl::cl()).clWaitForEvents,
                      [](cl_uint, const cl_event*) { return CL_OUT_OF_RESOURCES; });
+    case gpu::Dialect::cuda:
+      return replace(const_cast<gpu::cuda::Api&>(gpu::cuda::cu()).wait_for_event,
+                     [](gpu::cuda::Event) { return gpu::cuda::kLaunchTimeout; });
     default:
       return replace(static_cast<gpu::vulkan::VulkanDevice&>(device).vk.vkWaitForFences,
                      [](VkDevice, uint32_t, const VkFence*, VkBool32, uint64_t) {

@@ -32,6 +32,18 @@ kernel void run(global int* from, global int* to, Parameters parameters) {{
 }}
 )";
 
+constexpr const char* kCudaProbe = R"(struct Parameters {{ int words[{count}]; }};
+#define parameter(i) parameters.words[i]
+extern "C" __global__ void run(int* from, int* to, Parameters parameters) {{
+  int index = blockIdx.y * {threads} + threadIdx.x;
+  {statement};
+}}
+)";
+
+const char* probe_for(gpu::Dialect dialect) {
+  return dialect == gpu::Dialect::opencl ? kOpenclProbe : dialect == gpu::Dialect::cuda ? kCudaProbe : kGlslProbe;
+}
+
 }  // namespace
 
 gpu::KernelText probe_kernel(const gpu::Device& device, const std::string& statement,
@@ -39,7 +51,7 @@ gpu::KernelText probe_kernel(const gpu::Device& device, const std::string& state
   const bool is_es = device.info().dialect == gpu::Dialect::glsl_es;
   const std::string vectors = fmt::format("ivec4 parameters[{}]", parameters / 4);
   const std::string text = fmt::format(
-      fmt::runtime(device.info().dialect == gpu::Dialect::opencl ? kOpenclProbe : kGlslProbe),
+      fmt::runtime(probe_for(device.info().dialect)),
       fmt::arg("version", is_es ? "310 es" : "450"), fmt::arg("threads", kProbeThreads),
       fmt::arg("count", parameters), fmt::arg("statement", statement),
       fmt::arg("parameters", is_es ? "layout(location = 0) uniform " + vectors

@@ -72,7 +72,7 @@ class EachDriver : public testing::TestWithParam<std::string> {
 };
 
 #define LAMINA_FOR_EACH_DRIVER(suite)                                               \
-  INSTANTIATE_TEST_SUITE_P(Gpu, suite, testing::Values("gles", "opencl", "vulkan"), \
+  INSTANTIATE_TEST_SUITE_P(Gpu, suite, testing::Values("gles", "opencl", "vulkan", "cuda"), \
                            [](const auto& each) { return each.param; })
 
 }  // namespace lamina::test

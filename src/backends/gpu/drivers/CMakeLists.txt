@@ -15,6 +15,9 @@ foreach(option LAMINA_GLES LAMINA_OPENCL LAMINA_VULKAN)
   target_compile_definitions(lamina_drivers PRIVATE ${option}=$<BOOL:${${option}}>)
 endforeach()
 
+# It needs no headers, so every build has it.
+lamina_add_driver(lamina_cuda ${here}/cuda)
+
 if(LAMINA_GLES)
   lamina_add_driver(lamina_gles ${here}/gles ${EGL_INCLUDE_DIR} ${GLES_INCLUDE_DIR})
 endif()

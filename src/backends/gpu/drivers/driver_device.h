@@ -129,6 +129,7 @@ struct Candidate {
 };
 
 // Each gives at least one, or throws a `DeviceError` that says why not.
+std::vector<Candidate> find_cuda_devices();
 std::vector<Candidate> find_gles_devices();
 std::vector<Candidate> find_opencl_devices();
 std::vector<Candidate> find_vulkan_devices();

@@ -7,7 +7,7 @@
 
 namespace lamina::gpu {
 
-/// The backends' names: "gles", "opencl" and "vulkan", also those that this build was made without.
+/// The backends' names: "cuda", "gles", "opencl" and "vulkan", also those that this build lacks.
 std::span<const std::string_view> driver_names();
 
 /// Real GPUs first, so that device 0 is the best guess. Throws a `DeviceError` that says why if
