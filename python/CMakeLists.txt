@@ -3,7 +3,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOSTRIP NB_SUPPRESS_WARNINGS convert.cpp module.cpp)
+nanobind_add_module(_native NOSTRIP NB_SUPPRESS_WARNINGS convert.cpp cuda_tensors.cpp module.cpp)
 target_link_libraries(_native PRIVATE lamina lamina_flags)
 lamina_place_modules(_native)
 install(TARGETS _native LIBRARY DESTINATION lamina COMPONENT lamina)

@@ -1,8 +1,8 @@
 #include "convert.h"
 
-#include <nanobind/ndarray.h>
-
 #include <memory>
+
+#include "cuda_tensors.h"
 
 namespace lamina::python {
 namespace {
@@ -26,6 +26,8 @@ nb::dlpack::dtype_code kind_of(DType dtype) {
     case DType::int32:
     case DType::int64:
       return Code::Int;
+    case DType::bfloat16:
+      return Code::Bfloat;
     case DType::boolean:
       return Code::Bool;
     default:
@@ -97,8 +99,11 @@ TensorView Views::view_of(DType dtype, nb::handle value) {
     return {};
   }
   if (dtype != DType::sequence) {
-    return is_on_device(value) ? nb::cast<const Tensor&>(value)
-                               : buffers_.emplace_front(value).view(dtype);
+    if (!is_on_device(value)) {
+      return buffers_.emplace_front(value).view(dtype);
+    }
+    return nb::isinstance<CudaView>(value) ? nb::cast<const CudaView&>(value).get()
+                                           : nb::cast<const Tensor&>(value);
   }
   std::vector<Tensor> items;
   for (const nb::handle item : value) {
@@ -128,8 +133,8 @@ nb::object to_array(const Tensor& tensor) {
     std::default_delete<Tensor>()(static_cast<Tensor*>(share));
   });
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  const nb::dlpack::dtype dtype{static_cast<std::uint8_t>(kind_of(tensor.dtype())),
-                                static_cast<std::uint8_t>(size_of(tensor.dtype()) * 8), 1};
+  const nb::dlpack::dtype dtype =
+      to_dlpack(tensor.dtype() == DType::bfloat16 ? DType::uint16 : tensor.dtype());
   nb::object array = nb::cast(
       nb::ndarray<nb::numpy>(tensor.data(), shape.size(), shape.data(), owner, nullptr, dtype));
   if (tensor.dtype() == DType::bfloat16) {
@@ -137,6 +142,11 @@ nb::object to_array(const Tensor& tensor) {
     return array.attr("view")(dtype_of(static_cast<int>(DType::bfloat16)));
   }
   return array;
+}
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  return {static_cast<std::uint8_t>(kind_of(dtype)), static_cast<std::uint8_t>(size_of(dtype) * 8),
+          1};
 }
 
 nb::tuple to_tuple(const Shape& shape) {

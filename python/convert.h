@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <exception>
 #include <forward_list>
@@ -53,6 +54,8 @@ class Views {
 /// A NumPy array that shares the tensor's elements; a list for a sequence, and None for no tensor.
 /// A tensor on a device becomes a `lamina.DeviceTensor`.
 nb::object to_array(const Tensor& tensor);
+
+nb::dlpack::dtype to_dlpack(DType dtype);
 
 nb::tuple to_tuple(const Shape& shape);
 

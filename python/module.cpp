@@ -10,6 +10,8 @@
 #include <utility>
 
 #include "convert.h"
+#include "cuda_tensors.h"
+#include "lamina/cuda.h"
 
 namespace lamina::python {
 namespace {
@@ -311,7 +313,15 @@ void define(nb::module_& module) {
       .def("add_image", add_image, "name"_a.none(), "format"_a, "mean"_a, "scale"_a, "flip"_a,
            "noise_std"_a, "noise_size"_a)
       .def("set_cache_dir", set_cache_dir, "path"_a);
-  nb::class_<Tensor>(module, "Tensor").def("to_host", to_host);
+  nb::class_<Tensor>(module, "Tensor")
+      .def("to_host", to_host)
+      .def("cuda_device", cuda_device)
+      .def("to_capsule", to_capsule);
+  nb::class_<CudaView>(module, "CudaView")
+      .def(nb::init<nb::handle, std::optional<std::uintptr_t>, bool>(), "capsule"_a,
+           "stream"_a.none(), "writes"_a)
+      .def_prop_ro("code",
+                   [](const CudaView& view) { return static_cast<int>(view.get().dtype()); });
   nb::class_<BoundStream>(module, "Stream")
       .def("inputs", &BoundStream::inputs)
       .def("outputs", &BoundStream::outputs)

@@ -6,12 +6,21 @@ list(FILTER sources EXCLUDE REGEX "/cuda_emulator/")
 if(NOT (LAMINA_GLES AND LAMINA_OPENCL AND LAMINA_VULKAN))
   list(FILTER sources EXCLUDE REGEX "/gpu/(driver_failures|gl_[a-z_]+)_test")
 endif()
+find_path(CUDA_INCLUDE_DIR nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+if(NOT EXISTS ${CUDA_INCLUDE_DIR}/cuda.h)
+  message(STATUS "Without the CUDA toolkit, no test compares Lamina's declarations with it")
+  list(FILTER sources EXCLUDE REGEX "/cuda_headers/")
+endif()
 add_executable(lamina_tests ${sources})
 lamina_compile_by_folder(lamina_tests)
 lamina_place_modules(lamina_tests)
 target_include_directories(lamina_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(lamina_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR}
   ${PROJECT_BINARY_DIR}/src/backends/gpu/drivers/volk)
+if(CUDA_INCLUDE_DIR)
+  # Last, since the toolkit has its own copy of OpenCL's headers.
+  target_compile_options(lamina_tests PRIVATE -idirafter${CUDA_INCLUDE_DIR})
+endif()
 target_link_libraries(lamina_tests PRIVATE
   lamina lamina_flags fmt::fmt nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # The tests' own code is not worth the time that it takes to optimise.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cuda import is_on_cuda, view_of
 from ._device import DeviceTensor
 from ._errors import InvalidInput, Unsupported
 
@@ -87,6 +88,9 @@ def _tag(name: str, value: Any, form: Form) -> Tagged:
         array = value
     elif isinstance(value, DeviceTensor):
         return name, value._code, value._native
+    elif is_on_cuda(value):
+        view = view_of(name, value, writes=False)
+        return name, view.code, view
     else:
         array = _to_array(name, value, form)
     if not (array.flags.aligned and array.dtype.isnative):
@@ -96,6 +100,9 @@ def _tag(name: str, value: Any, form: Form) -> Tagged:
 
 def tag_buffer(name: str, value: Any) -> Tagged:
     """Never copies, since the caller is to find the result in `value`."""
+    if not isinstance(value, np.ndarray | DeviceTensor) and is_on_cuda(value):
+        view = view_of(name, value, writes=True)
+        return name, view.code, view
     array = value if isinstance(value, np.ndarray) else _borrow(name, value)
     if not (array.flags.writeable and array.flags.aligned and array.dtype.isnative):
         raise InvalidInput(

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ._cuda import DEFAULT_STREAM, DLPACK_CUDA
+
 _DLPACK_HOST = (1, 0)
 _NO_VIEW = "a DeviceTensor cannot be read without a copy to the host"
 
@@ -13,7 +15,8 @@ class DeviceTensor:
     """A result in a GPU's memory, from `Session.run` with `keep_on_device`.
 
     It can be fed wherever an array can, and is then not copied. Each read waits for the run that
-    computes it, and makes a new copy on the host.
+    computes it, and makes a new copy on the host. One on a CUDA device goes to
+    `torch.from_dlpack` and its like as it is.
     """
 
     __slots__ = ("_code", "_dtype", "_native", "_shape")
@@ -44,15 +47,29 @@ class DeviceTensor:
             raise ValueError(_NO_VIEW)
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        """Exports a copy on the host: no consumer could use a buffer of Lamina's own context."""
-        if copy is False:
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+        **options: Any,
+    ) -> Any:
+        """Exports CUDA memory itself. No consumer could use another backend's, so that is copied."""
+        device = self.__dlpack_device__()
+        target = device if dl_device is None else tuple(dl_device)
+        if target == _DLPACK_HOST and copy is not False:
+            return self.numpy().__dlpack__(**options)
+        if target == _DLPACK_HOST:
             raise BufferError(_NO_VIEW)
-        return self.numpy().__dlpack__(**options)
+        if target != device or copy:
+            raise BufferError("a DeviceTensor can be copied only to the host")
+        return self._native.to_capsule(max(stream or 0, DEFAULT_STREAM))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        """Where `__dlpack__` puts its copy."""
-        return _DLPACK_HOST
+        """Where what `__dlpack__` exports is."""
+        index = self._native.cuda_device()
+        return _DLPACK_HOST if index is None else (DLPACK_CUDA, index)
 
     def __repr__(self) -> str:
         return f"DeviceTensor(shape={self._shape}, dtype={self._dtype})"

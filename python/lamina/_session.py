@@ -57,10 +57,11 @@ class Session:
 
     Args:
         model: A path, or the bytes of a file that has no external data.
-        backend: "cpu"; "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops, slow
-            and simple to trust.
+        backend: "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops,
+            slow and simple to trust.
         device: Which of the backend's devices.
-        precision: Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits.
+        precision: Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits. On CUDA,
+            "tf32" lets tensor cores round the factors of a product.
         threads: The most that one run uses. By default `LAMINA_THREADS`, else every usable core.
         fuse: If false, each node is a step, and nothing is folded into weights.
         fallback: If false, a node that the backend lacks is an error rather than a slow step.
@@ -273,14 +274,15 @@ class Runner:
         feeds: Mapping[str, Any],
         out: Mapping[str, Any] | None = None,
         timeout: float | None = None,
-    ) -> dict[str, Array]:
+    ) -> dict[str, Any]:
         """Gives all outputs, in the model's order.
 
         Args:
             feeds: As for `Session.run`, in the prepared shapes.
             out: Buffers to write outputs into; their results are views of them, and the others
                 are new arrays. A buffer has its output's type and shape. If that shape depends on
-                data, the buffer is contiguous and at least large enough.
+                data, the buffer is contiguous and at least large enough. For the cuda backend it
+                may be a DLPack tensor on that device.
             timeout: Seconds after which the run raises `Cancelled`, before its next step.
         """
         timeout = None if timeout is None else to_real("timeout", timeout, "a number of seconds")
@@ -290,6 +292,8 @@ class Runner:
                 buffers.append((name, code, np.empty(shape, dtype)))
         results = self._native.run(tag_feeds(feeds, self._dtypes), buffers, timeout)
         for name, _, buffer in buffers:
+            if out is not None and isinstance(buffer, _native.CudaView):
+                buffer = out[name]
             shape = results[name]
             if shape == buffer.shape:
                 results[name] = buffer

@@ -71,7 +71,7 @@ std::shared_ptr<const Backend> make_gpu_backend(std::string_view name, const Opt
        .has_least_limits = !limits.empty(),
        .forced_tile = os::environment("LAMINA_GPU_TILE"),
        .warn = target.warn,
- .allows_tf32 = is_tf32});
+       .allows_tf32 = is_tf32});
 }
 
 void check_host_options(const Options& options) {
@@ -104,7 +104,7 @@ Target make_target(const Options& options) {
   Target target{.threads = thread_count(options),
                 .fuse = options.fuse,
                 .warn = options.warn ? options.warn : warn_on_standard_error,
- .precision = options.precision};
+                .precision = options.precision};
   if (is_gpu) {
     target.backends.push_back(make_gpu_backend(*driver, options, target));
   }

@@ -4,9 +4,11 @@
 
 #include "api/feeds.h"
 #include "api/session_impl.h"
+#include "backends/gpu/backend.h"
 #include "base/error.h"
 #include "base/remote.h"
 #include "base/strided.h"
+#include "lamina/cuda.h"
 #include "lamina/session.h"
 #include "ops/sequence.h"
 
@@ -30,10 +32,17 @@ std::pair<std::intptr_t, std::intptr_t> extent(const TensorView& view) {
   return {low, high};
 }
 
+/// For the caller's CUDA memory, the view with its address and strides. Hosts and devices share one
+/// space of addresses.
+const TensorView& addressed(const TensorView& view) {
+  const gpu::Foreign* foreign = gpu::Foreign::of(view);
+  return foreign != nullptr ? foreign->view : view;
+}
+
 bool may_overlap(const TensorView& view, const Named<TensorView>& others, const void* except) {
   return std::ranges::any_of(others, [&](const auto& entry) {
-    const auto a = extent(view);
-    const auto b = extent(entry.second);
+    const auto a = extent(addressed(view));
+    const auto b = extent(addressed(entry.second));
     return &entry.second != except && a.first < b.second && b.first < a.second;
   });
 }
@@ -65,6 +74,13 @@ void check_buffer(const TensorView& buffer, std::string_view name, DType dtype) 
         element_count(buffer.shape()) > 0) {
       fail<InvalidInput>("the buffer for \"{}\" repeats its elements along axis {}", name, axis);
     }
+  }
+}
+
+void check_buffer_shape(const TensorView& buffer, std::string_view name, const Shape& shape) {
+  if (buffer.shape() != shape) {
+    fail<InvalidInput>("the buffer for \"{}\" must have the shape {}, not {}", name,
+                       to_string(shape), to_string(buffer.shape()));
   }
 }
 
@@ -160,11 +176,7 @@ class Runner::Impl {
       output_data_[index] = own.tensor.data();
       if (buffer != nullptr) {
         check_buffer(*buffer, outputs_[index].name, own.tensor.dtype());
-        if (buffer->shape() != own.tensor.shape()) {
-          fail<InvalidInput>("the buffer for \"{}\" must have the shape {}, not {}",
-                             outputs_[index].name, to_string(own.tensor.shape()),
-                             to_string(buffer->shape()));
-        }
+        check_buffer_shape(*buffer, outputs_[index].name, own.tensor.shape());
         if (is_staged_output(*buffer)) {
           fail<InvalidInput>("the buffer for \"{}\" is the runner's own memory; leave it out",
                              outputs_[index].name);
@@ -192,14 +204,42 @@ class Runner::Impl {
     });
   }
 
-  void run_segments(const Feeds& feeds, const Named<TensorView>& out, const RunControl& control) {
-    Executable::Staying textures;
+  /// The buffer as a tensor, if it is the caller's CUDA memory and the plan may write it directly.
+  Tensor home_for(size_t output, const Feeds& feeds, const Named<TensorView>& out) const {
+    const std::string& name = outputs_[output].name;
+    const TensorView* buffer = out.find(name);
+    if (buffer == nullptr || gpu::Foreign::of(*buffer) == nullptr) {
+      return {};
+    }
+    const Tensor home = Remote::tensor(buffer->dtype(), buffer->shape(), Remote::of(*buffer));
+    const Accelerator* device = session_->executable->target().accelerator();
+    if (device == nullptr || !device->holds(home)) {
+      fail<InvalidInput>(
+          "the buffer for \"{}\" is on a CUDA device that this session does not run on", name);
+    }
+    if (plan_ == nullptr) {
+      return {};
+    }
+    check_buffer(addressed(*buffer), name, plan_->outputs[output].dtype);
+    check_buffer_shape(*buffer, name, plan_->outputs[output].shape);
+    return may_overlap(*buffer, feeds, nullptr) || may_overlap(*buffer, out, buffer) ? Tensor()
+                                                                                     : home;
+  }
+
+  void run_segments(const Feeds& feeds, const Named<TensorView>& out, RunControl control) {
+    Executable::Staying staying;
+    std::vector<Tensor> homes;
     for (const ValueInfo& output : outputs_) {
       const TensorView* buffer = out.find(output.name);
-      textures.push_back(buffer != nullptr && buffer->place() == Place::texture);
+      staying.push_back(buffer != nullptr && (buffer->place() == Place::texture ||
+                                              gpu::Foreign::of(*buffer) != nullptr));
+      homes.push_back(home_for(homes.size(), feeds, out));
+    }
+    if (plan_ != nullptr) {
+      control.homes = homes;
     }
     const std::vector<Tensor> tensors =
-        session_->executable->run(session_->gather(feeds), control, textures);
+        session_->executable->run(session_->gather(feeds), control, staying);
     Named<TensorView> results;
     for (size_t index = 0; index < tensors.size(); ++index) {
       const std::string& name = outputs_[index].name;
@@ -225,17 +265,28 @@ class Runner::Impl {
     if (is_container(tensor.dtype())) {
       fail<InvalidInput>("\"{}\" is a sequence or an empty optional, which takes no buffer", name);
     }
-    check_buffer(buffer, name, tensor.dtype());
+    const TensorView& room = addressed(buffer);
+    check_buffer(room, name, tensor.dtype());
     const bool exact = buffer.shape() == tensor.shape();
-    if (!exact && (!is_dense(buffer.shape(), buffer.strides()) ||
+    if (!exact && (!is_dense(room.shape(), room.strides()) ||
                    element_count(buffer.shape()) < tensor.size())) {
       fail<InvalidInput>("\"{}\" came out as {}; its buffer {} must be dense and that large", name,
                          to_string(tensor.shape()), to_string(buffer.shape()));
     }
     TensorView view =
-        exact ? buffer
-              : TensorView(tensor.dtype(), const_cast<void*>(buffer.data()), tensor.shape());
-    copy_view(tensor, view);
+        exact ? room : TensorView(tensor.dtype(), const_cast<void*>(room.data()), tensor.shape());
+    const gpu::Foreign* foreign = gpu::Foreign::of(buffer);
+    if (foreign == nullptr || tensor.size() == 0) {
+      copy_view(tensor, view);
+      return view;
+    }
+    view = exact ? buffer
+                 : cuda_view(view.dtype(), const_cast<void*>(view.data()), view.shape(), {},
+                             foreign->stream);
+    if (gpu::Foreign::of(tensor) != foreign) {
+      gpu::write_foreign(*session_->executable->target().backends[0], tensor,
+                         *gpu::Foreign::of(view));
+    }
     return view;
   }
 

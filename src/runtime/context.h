@@ -49,6 +49,9 @@ struct RunControl {
   StepObserver* observer = nullptr;
   /// The memory to run in, if not any idle context's.
   Context* context = nullptr;
+  /// For a graph that is one plan: for each output, the caller's memory on the device, or no
+  /// tensor. An output that stays there is computed into it, and is then that very tensor.
+  std::span<const Tensor> homes;
 };
 
 /// The memory of one run at a time. It serves any plan, and grows to the largest.

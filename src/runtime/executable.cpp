@@ -136,6 +136,8 @@ std::vector<Tensor> Executable::execute(Planner& planner, std::span<const Tensor
     } else if (accelerator == nullptr || staying.empty() || !staying[index] ||
                !plan->device_outputs[index]) {
       outputs[index] = Tensor(dtype, shape);
+    } else if (!control.homes.empty()) {
+      outputs[index] = control.homes[index];
     }
     data.push_back(outputs[index].data());
   }

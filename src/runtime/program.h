@@ -29,7 +29,8 @@ struct Target {
 /// they enter a product.
 inline bool is_in_halves(const Target& target) {
   const Accelerator* accelerator = target.accelerator();
-  return accelerator != nullptr && (accelerator->real_type() == DType::float16 || target.precision == "tf32");
+  return accelerator != nullptr &&
+         (accelerator->real_type() == DType::float16 || target.precision == "tf32");
 }
 
 /// It serves one thread at a time.

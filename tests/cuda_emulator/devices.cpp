@@ -40,7 +40,8 @@ Status allocate(Pointer* address, std::size_t bytes, bool is_pinned) {
     if (bytes == 0 || driver().device_bytes + bytes > kCapacity) {
       return bytes == 0 ? kInvalidValue : kOutOfMemory;
     }
-    const int device = is_pinned ? kPinned : static_cast<int>(current_context() - driver().contexts);
+    const int device =
+        is_pinned ? kPinned : static_cast<int>(current_context() - driver().contexts);
     auto allocation = std::make_unique<Allocation>(bytes, device);
     if (allocation->memory.data() == nullptr) {
       return kOutOfMemory;
@@ -82,11 +83,18 @@ const Allocation* Driver::find(Pointer address, std::size_t bytes) const {
     return nullptr;
   }
   --found;
-  return address + bytes <= found->first + found->second->memory.bytes() ? found->second.get() : nullptr;
+  return address + bytes <= found->first + found->second->memory.bytes() ? found->second.get()
+                                                                         : nullptr;
 }
 
 Status cuInit(unsigned /*flags*/) {
   return setting("CUDA_VISIBLE_DEVICES") == "-1" ? kNoDevice : kSuccess;
+}
+
+/// NVIDIA's own NVRTC asks whatever driver is loaded for its cache of kernels.
+extern "C" __attribute__((visibility("default"))) Status
+cuGetExportTable(const void** /*table*/, const void* /*name*/) {  // NOLINT(*-identifier-naming)
+  return kInvalidValue;
 }
 
 Status cuDriverGetVersion(int* version) {
@@ -181,7 +189,8 @@ Status cuPointerGetAttribute(void* value, int attribute, Pointer address) {
     return kInvalidValue;
   }
   const int type = allocation->device == kPinned ? kHostMemory : kDeviceMemory;
-  *static_cast<int*>(value) = attribute == kPointerMemoryType ? type : std::max(allocation->device, 0);
+  *static_cast<int*>(value) =
+      attribute == kPointerMemoryType ? type : std::max(allocation->device, 0);
   return kSuccess;
 }
 

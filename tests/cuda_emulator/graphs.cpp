@@ -21,7 +21,8 @@ struct OpaqueGraphHandle {
 namespace emulator {
 namespace {
 
-Status append(GraphNode* node, GraphDraft draft, const GraphNode* awaited, std::size_t count, Work work) {
+Status append(GraphNode* node, GraphDraft draft, const GraphNode* awaited, std::size_t count,
+              Work work) {
   if (draft->nodes.empty() ? count != 0 : count != 1 || *awaited != &draft->nodes.back()) {
     report("a node of a graph does not wait for the one before it");
   }
@@ -58,11 +59,13 @@ Status cuGraphAddMemcpyNode(GraphNode* node, GraphDraft draft, const GraphNode* 
     return kInvalidValue;
   }
   return in_context([&] {
-    return append(node, draft, awaited, count, copy_work(is_upload, host.host, device.device, copy->bytes));
+    return append(node, draft, awaited, count,
+                  copy_work(is_upload, host.host, device.device, copy->bytes));
   });
 }
 
-Status cuGraphInstantiateWithFlags(GraphHandle* graph, GraphDraft draft, unsigned long long /*flags*/) {
+Status cuGraphInstantiateWithFlags(GraphHandle* graph, GraphDraft draft,
+                                   unsigned long long /*flags*/) {
   return in_context([&] {
     *graph = make_handle(OpaqueGraphHandle());
     for (const OpaqueGraphNode& node : draft->nodes) {
@@ -72,7 +75,8 @@ Status cuGraphInstantiateWithFlags(GraphHandle* graph, GraphDraft draft, unsigne
   });
 }
 
-Status cuGraphExecKernelNodeSetParams_v2(GraphHandle graph, GraphNode node, const KernelNode* kernel) {
+Status cuGraphExecKernelNodeSetParams_v2(GraphHandle graph, GraphNode node,
+                                         const KernelNode* kernel) {
   return in_context([&] {
     Work& work = graph->works.at(node->index) = kernel_work(*kernel);
     return work ? kSuccess : kInvalidValue;

@@ -64,7 +64,8 @@ void await_collective(Collective instruction, Registers& registers) {
 }
 
 void start_copy(unsigned to, const void* from, int bytes, int given_bytes) {
-  if (reinterpret_cast<std::uintptr_t>(from) % bytes != 0 || given_bytes < 0 || given_bytes > bytes) {
+  if (reinterpret_cast<std::uintptr_t>(from) % bytes != 0 || given_bytes < 0 ||
+      given_bytes > bytes) {
     report("the source of a cp.async is misaligned, or of a size out of range");
   }
   // The manual does not promise that the address of an empty source goes unused.

@@ -19,8 +19,8 @@ struct Launch {
   std::vector<std::string> arguments;
 };
 
-/// One at a time. A warp runs as far as it can before the next starts, and the order of warps and of
-/// blocks changes, so that a missing barrier shows. So does a missing wait: an asynchronous copy
+/// One at a time. A warp runs as far as it can before the next starts, and the order of warps and
+/// of blocks changes, so that a missing barrier shows. So does a missing wait: an asynchronous copy
 /// spoils its destination at once, and fills it only when it is waited for.
 void run_grid(Launch launch);
 

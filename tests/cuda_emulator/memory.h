@@ -9,8 +9,8 @@ namespace emulator {
 /// Ends the process, as a fault of a kernel does.
 [[noreturn]] void report(const std::string& fault);
 
-/// It ends at a forbidden page. All of its bits start as ones, which as reals are NaN; and so do those
-/// between it and the forbidden page before it, which must stay so.
+/// It ends at a forbidden page. All of its bits start as ones, which as reals are NaN; and so do
+/// those between it and the forbidden page before it, which must stay so.
 class Guarded {
  public:
   /// `data()` is null if there is no room.

@@ -53,7 +53,8 @@ std::size_t past_parentheses(const std::string& text, std::size_t opening) {
 std::string call_for(const std::string& statement) {
   std::string instruction;
   std::size_t place = 0;
-  while ((place = statement.find_first_of("\":", place)) != std::string::npos && statement[place] == '"') {
+  while ((place = statement.find_first_of("\":", place)) != std::string::npos &&
+         statement[place] == '"') {
     const std::size_t end = statement.find('"', place + 1);
     instruction += statement.substr(place + 1, end - place - 1);
     place = end + 1;
@@ -115,7 +116,8 @@ bool build(const std::string& source, const fs::path& library, std::string& log)
 
 /// For the test that gives them to the real compiler.
 void keep_text(const std::string& text, const std::string& architecture) {
-  if (const char* folder = std::getenv("LAMINA_TEST_CUDA_TEXTS"); folder != nullptr && *folder != 0) {
+  if (const char* folder = std::getenv("LAMINA_TEST_CUDA_TEXTS");
+      folder != nullptr && *folder != 0) {
     std::ofstream(fs::path(folder) / (digest(text) + "." + architecture)) << text;
   }
 }
@@ -129,7 +131,8 @@ Status nvrtcVersion(int* major, int* minor) {
 }
 
 Status nvrtcCreateProgram(Compilation* compilation, const char* text, const char* /*name*/,
-                          int /*headers*/, const char* const* /*contents*/, const char* const* /*names*/) {
+                          int /*headers*/, const char* const* /*contents*/,
+                          const char* const* /*names*/) {
   *compilation = std::make_unique<OpaqueCompilation>(OpaqueCompilation{text}).release();
   return kSuccess;
 }
@@ -147,7 +150,8 @@ Status nvrtcCompileProgram(Compilation compilation, int count, const char* const
       architecture = option.substr(kTarget.size());
     }
   }
-  const std::string source = "#define __CUDA_ARCH__ " + architecture + "0\n#include \"builtins.inc\"\n" +
+  const std::string source = "#define __CUDA_ARCH__ " + architecture +
+                             "0\n#include \"builtins.inc\"\n" +
                              without_assembly(compilation->text) + kTrailer;
   const std::string headers =
       content_of(EMULATOR_SOURCES "/builtins.inc") + content_of(EMULATOR_SOURCES "/machine.h");

@@ -26,7 +26,8 @@ namespace {
 
 /// Null, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD are all the context's default stream.
 OpaqueStream& stream_for(Stream stream) {
-  return reinterpret_cast<std::uintptr_t>(stream) <= 2 ? current_context()->default_stream : *stream;
+  return reinterpret_cast<std::uintptr_t>(stream) <= 2 ? current_context()->default_stream
+                                                       : *stream;
 }
 
 void drain(Line& line) {
@@ -52,11 +53,13 @@ Work kernel_work(const KernelNode& node) {
   if (!is_valid) {
     return {};
   }
-  Launch launch{node.entry->describe, {node.grid[0], node.grid[1], 1}, node.block[0], node.shared_bytes};
+  Launch launch{
+      node.entry->describe, {node.grid[0], node.grid[1], 1}, node.block[0], node.shared_bytes};
   static Machine idle;
   const KernelInterface kernel = launch.describe(&idle);
   for (int index = 0; index < kernel.argument_count; ++index) {
-    launch.arguments.emplace_back(static_cast<char*>(node.arguments[index]), kernel.argument_bytes[index]);
+    launch.arguments.emplace_back(static_cast<char*>(node.arguments[index]),
+                                  kernel.argument_bytes[index]);
   }
   return [launch] { run_grid(launch); };
 }
@@ -80,15 +83,17 @@ Status enqueue(Stream stream, Work work) {
   return kSuccess;
 }
 
-Status cuLaunchKernel(Entry entry, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                      unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream stream,
-                      void** arguments, void** /*extra*/) {
-  const KernelNode node{entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, arguments};
+Status cuLaunchKernel(Entry entry, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Stream stream, void** arguments, void** /*extra*/) {
+  const KernelNode node{
+      entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, arguments};
   return in_context([&] { return enqueue(stream, kernel_work(node)); });
 }
 
 Status cuMemcpyHtoDAsync_v2(Pointer to, const void* from, std::size_t bytes, Stream stream) {
-  return in_context([&] { return enqueue(stream, copy_work(true, const_cast<void*>(from), to, bytes)); });
+  return in_context(
+      [&] { return enqueue(stream, copy_work(true, const_cast<void*>(from), to, bytes)); });
 }
 
 Status cuMemcpyDtoHAsync_v2(void* to, Pointer from, std::size_t bytes, Stream stream) {
@@ -149,7 +154,8 @@ Status cuEventDestroy_v2(Event event) {
 Status cuEventRecord(Event event, Stream stream) {
   return in_context([&] {
     event->time = std::make_shared<OpaqueEvent::Time>();
-    const Status status = enqueue(stream, [time = event->time] { *time = std::chrono::steady_clock::now(); });
+    const Status status =
+        enqueue(stream, [time = event->time] { *time = std::chrono::steady_clock::now(); });
     event->line = stream_for(stream).line;
     event->count = event->line->finished + event->line->waiting.size();
     return status;

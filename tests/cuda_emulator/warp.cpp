@@ -37,12 +37,15 @@ struct Factors {
   float b[16][8];
 };
 
-/// `group` and `member` are the manual's groupID and threadID_in_group, and i numbers its a_i and b_i.
+/// `group` and `member` are the manual's groupID and threadID_in_group, and i numbers its a_i and
+/// b_i.
 void gather_halves(const Warp& warp, int depth, Factors& factors) {
   for (int lane = 0; lane < kWarp; ++lane) {
     const int group = lane >> 2;
     const int member = lane % 4;
-    const auto half = [](const unsigned* words, int i) { return real_of_half(words[i / 2] >> (i % 2 * 16)); };
+    const auto half = [](const unsigned* words, int i) {
+      return real_of_half(words[i / 2] >> (i % 2 * 16));
+    };
     for (int i = 0; i < depth / 2; ++i) {
       const int row = i < 2 || (i >= 4 && i < 6) ? group : group + 8;
       factors.a[row][member * 2 + (i & 1) + (i < 4 ? 0 : 8)] = half(warp[lane]->a, i);
@@ -59,7 +62,8 @@ void gather_tf32(const Warp& warp, Factors& factors) {
     const int group = lane >> 2;
     const int member = lane % 4;
     for (int i = 0; i < 4; ++i) {
-      factors.a[i % 2 == 0 ? group : group + 8][i < 2 ? member : member + 4] = real(warp[lane]->a[i]);
+      factors.a[i % 2 == 0 ? group : group + 8][i < 2 ? member : member + 4] =
+          real(warp[lane]->a[i]);
     }
     for (int i = 0; i < 2; ++i) {
       factors.b[i == 0 ? member : member + 4][group] = real(warp[lane]->b[i]);

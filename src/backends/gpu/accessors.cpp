@@ -156,6 +156,7 @@ std::string write_accessors(const Slot& slot, size_t index) {
   std::string text;
   for (const Call::Argument* argument : slot.arguments) {
     const AccessorWriter writer(*argument, slot.item_words, index);
+    text += fmt::format("#define {}_buffer words{}\n", argument->name, index);
     if (argument->use == Use::read_quads) {
       text += writer.reading_quads();
     }

@@ -162,15 +162,14 @@ KernelText Assembly::text() const {
   const std::string_view prelude = dialect_ == Dialect::opencl ? "prelude_opencl"
                                    : dialect_ == Dialect::cuda ? "prelude_cuda"
                                                                : "prelude_glsl";
-  return {.name = std::string(call_.kernel),
-          .text = fmt::format(
-              "{}#define THREADS {}\n{}{}{}{}{}", version, call_.threads,
-              file_text(prelude),
-              file_text("common"), file_text("math"), head_, body),
-          .buffers = static_cast<int>(slots_.size()),
-          .parameters = static_cast<int>(parameters_.size()),
-          .threads = call_.threads,
- .shared_bytes = 16 * call_.shared_quads};
+  return {
+      .name = std::string(call_.kernel),
+      .text = fmt::format("{}#define THREADS {}\n{}{}{}{}{}", version, call_.threads,
+                          file_text(prelude), file_text("common"), file_text("math"), head_, body),
+      .buffers = static_cast<int>(slots_.size()),
+      .parameters = static_cast<int>(parameters_.size()),
+      .threads = call_.threads,
+      .shared_bytes = 16 * call_.shared_quads};
 }
 
 }  // namespace lamina::gpu

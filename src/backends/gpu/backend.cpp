@@ -118,7 +118,19 @@ class GpuBackend final : public Backend, private Accelerator {
     return measure_ceilings(*gpu_);
   }
 
+  void write_foreign(const Tensor& from, const Foreign& to) const {
+    const std::shared_ptr<Memory> memory = on_device(from, "the output");
+    gpu_->perform([&](Queue& queue) { to.copy_from(*gpu_, queue, *memory); }, !to.stream);
+  }
+
  private:
+  std::shared_ptr<Memory> on_device(const Tensor& tensor, std::string_view name) const {
+    const Resident* resident = Resident::of(tensor);
+    return resident != nullptr && holds(tensor)
+               ? resident->memory
+               : gpu_->upload(on_host(tensor).data(), static_cast<int64_t>(tensor.bytes()), name);
+  }
+
   std::string device_name() const override {
     const DeviceInfo& info = gpu_->device->info();
     return info.is_software ? info.name + " (software)" : info.name;
@@ -136,7 +148,9 @@ class GpuBackend final : public Backend, private Accelerator {
 
   bool holds(const Tensor& tensor) const override {
     const Resident* resident = Resident::of(tensor);
-    return resident != nullptr && resident->gpu->device == gpu_->device;
+    const Foreign* foreign = Foreign::of(tensor);
+    return (resident != nullptr && resident->gpu->device == gpu_->device) ||
+           (foreign != nullptr && foreign->device == gpu_->device);
   }
 
   Tensor read_texture(const Tensor& texture) const override {
@@ -148,9 +162,7 @@ class GpuBackend final : public Backend, private Accelerator {
   }
 
   void write_texture(const Tensor& pixels, const Tensor& texture) const override {
-    const std::shared_ptr<Memory> memory =
-        holds(pixels) ? Resident::of(pixels)->memory
-                      : gpu_->upload(on_host(pixels).data(), pixels.size(), "the texture");
+    const std::shared_ptr<Memory> memory = on_device(pixels, "the texture");
     gpu_->perform([&](Queue& queue) { queue.write_texture(*memory, texture_of(texture)); }, false);
   }
 
@@ -190,6 +202,10 @@ class GpuBackend final : public Backend, private Accelerator {
 std::shared_ptr<const Backend> make_backend(std::shared_ptr<Device> device, Settings settings) {
   return std::make_shared<const GpuBackend>(
       std::make_shared<Gpu>(std::move(device), std::move(settings)));
+}
+
+void write_foreign(const Backend& backend, const Tensor& from, const Foreign& to) {
+  dynamic_cast<const GpuBackend&>(backend).write_foreign(from, to);
 }
 
 }  // namespace lamina::gpu

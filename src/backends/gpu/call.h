@@ -48,6 +48,7 @@ struct Tail {
 ///   reading quads     NAME_quad(i)
 ///   reading elements  NAME_element(i) as it is, NAME_real(i), NAME_index(i), NAME_word(i)
 ///   writing           NAME_store(i, quad) of reals, NAME_store_elements(i, four), NAME_words(i)
+///   any, for CUDA     NAME_buffer, a pointer to the start of its buffer
 ///
 /// Only structure goes into the text. Extents, strides and numbers are parameters, so that another
 /// size of image needs no other kernel.
@@ -102,6 +103,7 @@ class Call {
   void load(const std::string& name, const Array& array);
 
   /// Gives EMIT(column, quad), which applies the tail and stores the result in `y`.
+  /// See `write_epilogue` for its parts.
   void emit(const Array& y, const Tail& tail);
 
   /// A thread for each quad of the walk's rows, as FIND_QUAD expects.

@@ -77,23 +77,34 @@ EpilogueText write_epilogue(const Tail& tail) {
   text += epilogue.empty() ? "  return u;\n}\n"
                            : fmt::format("  return t{};\n}}\n", epilogue.code.size() - 1);
 
-  text += "#define EMIT(column, value) { vec4 u_ = value;";
+  std::string finding;
+  std::string loading;
   for (size_t index = 0; index < tensors; ++index) {
-    text += fmt::format(" vec4 o{0}_ = operand{0}_load(operand{0}_offset, column);", index);
+    finding += fmt::format(" offsets[{0}] = operand{0}_offset;", index);
+    loading += fmt::format(" quads[{0}] = operand{0}_load(offsets[{0}], column);", index);
   }
   std::vector<std::string> lanes;
   for (const char lane : {'x', 'y', 'z', 'w'}) {
-    std::string& call = lanes.emplace_back(fmt::format("finish(u_.{}", lane));
+    std::string& call = lanes.emplace_back(fmt::format("finish(sum.{}", lane));
     for (size_t index = 0; index < tensors; ++index) {
-      call += fmt::format(", o{}_.{}", index, lane);
+      call += fmt::format(", quads[{}].{}", index, lane);
     }
     for (size_t index = 0; index < result.numbers.size(); ++index) {
       call += fmt::format(", immediates[{}]", index);
     }
     call += ")";
   }
-  text +=
-      fmt::format(" y_store((y_offset + (column)) >> 2, make4({})); }}\n", fmt::join(lanes, ", "));
+  text += fmt::format(
+      "#define OPERANDS {}\n"
+      "#define FIND_OPERANDS(offsets){}\n"
+      "#define LOAD_OPERANDS(quads, offsets, column){}\n"
+      "#define FINISHED(sum, quads) make4({})\n",
+      tensors, finding, loading, fmt::join(lanes, ", "));
+  text += "#define EMIT(column, value) { vec4 u_ = value;";
+  if (tensors > 0) {
+    text += " int p_[OPERANDS]; vec4 o_[OPERANDS]; FIND_OPERANDS(p_) LOAD_OPERANDS(o_, p_, column)";
+  }
+  text += " y_store((y_offset + (column)) >> 2, FINISHED(u_, o_)); }\n";
   return result;
 }
 

@@ -1,5 +1,6 @@
 #include "backends/gpu/execution.h"
 
+#include "backends/gpu/foreign.h"
 #include "base/elements.h"
 #include "base/error.h"
 #include "base/strided.h"
@@ -45,7 +46,16 @@ void Execution::record(std::span<const Dispatch> dispatches) {
 void Execution::upload(const Frame& frame, Address from, int to, int64_t bytes) {
   if (frame.buffers[from.buffer] == nullptr) {
     const Tensor& input = frame.residence.inputs[plan_->buffers[from.buffer].position];
-    table_[to] = Resident::of(input)->memory.get();
+    const Foreign* foreign = Foreign::of(input);
+    must_finish_ = must_finish_ || (foreign != nullptr && !foreign->stream);
+    if (foreign == nullptr) {
+      table_[to] = Resident::of(input)->memory.get();
+    } else if (foreign->is_readable_in_place(*gpu_)) {
+      table_[to] = foreign->memory.get();
+    } else {
+      has_commands_ = true;
+      foreign->copy_to(*gpu_, *queue_, *table_[to]);
+    }
     return;
   }
   has_commands_ = true;
@@ -55,6 +65,12 @@ void Execution::upload(const Frame& frame, Address from, int to, int64_t bytes) 
 void Execution::download(const Frame& frame, const Dispatch& flatten, int from, Address to,
                          const TensorType& type) {
   const bool stays = frame.buffers[to.buffer] == nullptr;
+  if (const Foreign* home =
+          stays ? Foreign::of(frame.residence.outputs[plan_->buffers[to.buffer].position])
+                : nullptr) {
+    deliver(flatten, from, *home);
+    return;
+  }
   if (stays) {
     auto resident = std::make_shared<Resident>(gpu_, plan_->buffers[from].bytes);
     table_[from] = resident->memory.get();
@@ -66,6 +82,17 @@ void Execution::download(const Frame& frame, const Dispatch& flatten, int from, 
     has_downloads_ = true;
     queue_->download(*table_[from], frame.at<void>(to),
                      element_count(type.shape) * static_cast<int64_t>(size_of(type.dtype)));
+  }
+}
+
+void Execution::deliver(const Dispatch& flatten, int from, const Foreign& to) {
+  must_finish_ = must_finish_ || !to.stream;
+  if (to.is_writable_in_place()) {
+    table_[from] = to.memory.get();
+  }
+  record({&flatten, 1});
+  if (!to.is_writable_in_place()) {
+    to.copy_from(*gpu_, *queue_, *table_[from]);
   }
 }
 
@@ -94,7 +121,7 @@ void Execution::catch_up() {
 }
 
 void Execution::end() {
-  flush(false);
+  flush(std::exchange(must_finish_, false));
   turn_.reset();
 }
 
@@ -102,7 +129,7 @@ void Execution::abandon() noexcept {
   if (turn_ && queue_ != nullptr) {
     queue_->abandon();
   }
-  has_commands_ = has_downloads_ = watches_ = false;
+  has_commands_ = has_downloads_ = watches_ = must_finish_ = false;
   is_fault_stale_ = true;
   turn_.reset();
 }

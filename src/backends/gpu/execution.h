@@ -6,6 +6,8 @@
 
 namespace lamina::gpu {
 
+class Foreign;
+
 class Execution final : public DeviceContext {
  public:
   explicit Execution(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {}
@@ -27,8 +29,8 @@ class Execution final : public DeviceContext {
   /// An input that is on the device already takes the place of the buffer `to`.
   void upload(const Frame& frame, Address from, int to, int64_t bytes);
 
-  /// `flatten` fills the buffer `from`. For an output that stays on the device, a new tensor takes
-  /// the place of that buffer.
+  /// `flatten` fills the buffer `from`. For an output that stays on the device, a new tensor or
+  /// the caller's own takes the place of that buffer.
   void download(const Frame& frame, const Dispatch& flatten, int from, Address to,
                 const TensorType& type);
 
@@ -38,6 +40,7 @@ class Execution final : public DeviceContext {
     int64_t bytes = 0;
   };
 
+  void deliver(const Dispatch& flatten, int from, const Foreign& to);
   std::optional<double> flush(bool waits);
 
   const std::shared_ptr<Gpu> gpu_;
@@ -53,6 +56,8 @@ class Execution final : public DeviceContext {
   bool has_commands_ = false;
   bool has_downloads_ = false;
   bool watches_ = false;
+  /// Whether it uses memory of the caller's that came with no stream.
+  bool must_finish_ = false;
   /// Whether `fault_` may be other than zero.
   bool is_fault_stale_ = true;
   /// The number of the node at fault, plus one.

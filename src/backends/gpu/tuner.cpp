@@ -112,7 +112,9 @@ std::string_view time_tiles(Lowering& lowering, const TileChoice& choice) {
   std::vector<double> wanted;
   std::string_view best;
   double best_time = 0;
-  for (const std::string_view tile : choice.tiles) {
+  std::vector<std::string_view> tiles = choice.tiles;
+  std::iter_swap(tiles.begin(), std::ranges::find(tiles, choice.standard));
+  for (const std::string_view tile : tiles) {
     Call call = choice.make_call(tile);
     const int result =
         std::ranges::find(call.arguments, "y", &Call::Argument::name)->array.address.buffer;
@@ -123,10 +125,10 @@ std::string_view time_tiles(Lowering& lowering, const TileChoice& choice) {
     } else if (!agree(values, wanted)) {
       lowering.gpu.settings.warn(
           fmt::format("the tile {} gives other results than {} for {}, and is dropped", tile,
-                      choice.tiles[0], choice.layer));
+                      choice.standard, choice.layer));
       continue;
     }
-    const double time = bench.fastest_time(dispatches) / (best.empty() ? kLeastGain : 1);
+    const double time = bench.fastest_time(dispatches) / (tile == choice.tiles[0] ? kLeastGain : 1);
     if (best.empty() || time < best_time) {
       best = tile;
       best_time = time;

@@ -21,8 +21,10 @@ class DriverFailures : public EachDriver {};
 LAMINA_FOR_EACH_DRIVER(DriverFailures);
 
 TEST_P(DriverFailures, AMissingLibraryIsNamed) {
-  const std::map<std::string, std::string> libraries = {
-      {"gles", "libEGL.so"}, {"opencl", "libOpenCL.so"}, {"vulkan", "libvulkan.so"}, {"cuda", "libcuda.so"}};
+  const std::map<std::string, std::string> libraries = {{"gles", "libEGL.so"},
+                                                        {"opencl", "libOpenCL.so"},
+                                                        {"vulkan", "libvulkan.so"},
+                                                        {"cuda", "libcuda.so"}};
   const std::string& name = libraries.at(GetParam());
   // The loader stops at the first file of the name.
   const ScratchFolder folder;
@@ -38,7 +40,7 @@ TEST_P(DriverFailures, AMissingLibraryIsNamed) {
 TEST_P(DriverFailures, ALibraryWithNoDriverSaysSo) {
   in_new_process({{"__EGL_VENDOR_LIBRARY_FILENAMES", "/dev/null"},
                   {"CUDA_VISIBLE_DEVICES", "-1"},
-{"OCL_ICD_VENDORS", "/dev/null"},
+                  {"OCL_ICD_VENDORS", "/dev/null"},
                   {"VK_ICD_FILENAMES", "/dev/null"}},
                  [&] { EXPECT_THAT([&] { open(); }, fails_with("driver is installed")); });
 }

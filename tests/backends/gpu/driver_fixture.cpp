@@ -41,7 +41,9 @@ extern "C" __global__ void run(int* from, int* to, Parameters parameters) {{
 )";
 
 const char* probe_for(gpu::Dialect dialect) {
-  return dialect == gpu::Dialect::opencl ? kOpenclProbe : dialect == gpu::Dialect::cuda ? kCudaProbe : kGlslProbe;
+  return dialect == gpu::Dialect::opencl ? kOpenclProbe
+         : dialect == gpu::Dialect::cuda ? kCudaProbe
+                                         : kGlslProbe;
 }
 
 }  // namespace
@@ -51,9 +53,9 @@ gpu::KernelText probe_kernel(const gpu::Device& device, const std::string& state
   const bool is_es = device.info().dialect == gpu::Dialect::glsl_es;
   const std::string vectors = fmt::format("ivec4 parameters[{}]", parameters / 4);
   const std::string text = fmt::format(
-      fmt::runtime(probe_for(device.info().dialect)),
-      fmt::arg("version", is_es ? "310 es" : "450"), fmt::arg("threads", kProbeThreads),
-      fmt::arg("count", parameters), fmt::arg("statement", statement),
+      fmt::runtime(probe_for(device.info().dialect)), fmt::arg("version", is_es ? "310 es" : "450"),
+      fmt::arg("threads", kProbeThreads), fmt::arg("count", parameters),
+      fmt::arg("statement", statement),
       fmt::arg("parameters", is_es ? "layout(location = 0) uniform " + vectors
                                    : "layout(binding = 2) uniform Block { " + vectors + "; }"));
   return {"probe", text, 2, parameters, kProbeThreads};

@@ -71,7 +71,7 @@ class EachDriver : public testing::TestWithParam<std::string> {
   std::shared_ptr<gpu::Device> open() const { return gpu::open_device(GetParam(), 0); }
 };
 
-#define LAMINA_FOR_EACH_DRIVER(suite)                                               \
+#define LAMINA_FOR_EACH_DRIVER(suite)                                                       \
   INSTANTIATE_TEST_SUITE_P(Gpu, suite, testing::Values("gles", "opencl", "vulkan", "cuda"), \
                            [](const auto& each) { return each.param; })
 

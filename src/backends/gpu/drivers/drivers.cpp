@@ -35,7 +35,8 @@ std::vector<Candidate> find_vulkan_devices() {
 namespace {
 
 constexpr std::array<std::string_view, 4> kDriverNames = {"cuda", "gles", "opencl", "vulkan"};
-constexpr std::array kFinders = {find_cuda_devices, find_gles_devices, find_opencl_devices, find_vulkan_devices};
+constexpr std::array kFinders = {find_cuda_devices, find_gles_devices, find_opencl_devices,
+                                 find_vulkan_devices};
 
 struct Driver {
   /// The generation of the process that first used it, or 0.

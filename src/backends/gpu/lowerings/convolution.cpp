@@ -104,7 +104,8 @@ std::string_view add_as_product(Lowering& lowering, StepWriter& step, const Conv
                       .batch_rows = conv.result[0] * element_count(cells),
                       .columns = conv.outputs,
                       .taps = conv.geometry.taps() * (conv.op.transposed ? 2 : 1),
-                      .depth = conv.inputs},
+                      .depth = conv.inputs,
+                      .usual_taps = divide_up(conv.geometry.taps(), phases)},
                      call);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/gpu/lowerings/tensor_tiles.h"
 #include "backends/gpu/tuner.h"
 
 namespace lamina::gpu {
@@ -183,9 +184,19 @@ std::string_view add_product(Lowering& lowering, StepWriter& step, const Product
     throw DeviceError("its sums are too long for any tile that the device allows");
   }
   const auto make_call = [&](std::string_view name) {
-    return with_tile(call, product, *std::ranges::find(kTiles, name, &Tile::name));
+    const auto tile = std::ranges::find(kTiles, name, &Tile::name);
+    return tile != kTiles.end() ? with_tile(call, product, *tile)
+                                : as_tensor_product(lowering, call, product, name);
   };
-  return add_tiled(lowering, step, {product.layer, names, make_call});
+  std::vector<std::string_view> faster = tensor_tiles(gpu, product);
+  if (faster.empty() || !has_tensor_factors(gpu, call)) {
+    return add_tiled(lowering, step, {product.layer, names, make_call});
+  }
+  // Beside tensor cores, only the best portable tile is worth the time of tuning.
+  std::ranges::copy_if(names, std::back_inserter(faster), [&](std::string_view name) {
+    return name == names[0] || name == gpu.settings.forced_tile;
+  });
+  return add_tiled(lowering, step, {tensor_layer(product), faster, make_call, names[0]});
 }
 
 }  // namespace lamina::gpu

@@ -38,6 +38,8 @@ struct Product {
   bool is_fixed = true;
   /// Whether there is one row however large an input is.
   bool is_one_row = false;
+  /// Those that one sum takes, where `taps` is a bound on the trips of a loop.
+  int64_t usual_taps = taps;
 };
 
 /// Whether some tile keeps a thread's loops within `kMostTrips`.

@@ -1,5 +1,5 @@
-// The part of CUDA's driver API and of NVRTC that Lamina calls, declared here so that building needs
-// no toolkit. A test compares it with the toolkit's headers.
+// The part of CUDA's driver API and of NVRTC that Lamina calls, declared here so that building
+// needs no toolkit. A test compares it with the toolkit's headers.
 #pragma once
 
 #include <cstddef>
@@ -19,30 +19,30 @@ using GraphHandle = struct OpaqueGraphHandle*;
 using Compilation = struct OpaqueCompilation*;
 
 /// Each row has Lamina's name, the value, and the toolkit's name.
-#define LAMINA_CUDA_CONSTANTS(X)                                              \
-  X(kSuccess, 0, CUDA_SUCCESS)                                                \
-  X(kInvalidValue, 1, CUDA_ERROR_INVALID_VALUE)                               \
-  X(kOutOfMemory, 2, CUDA_ERROR_OUT_OF_MEMORY)                                \
-  X(kNoDevice, 100, CUDA_ERROR_NO_DEVICE)                                     \
-  X(kInvalidImage, 200, CUDA_ERROR_INVALID_IMAGE)                             \
-  X(kUncorrectable, 214, CUDA_ERROR_ECC_UNCORRECTABLE)                        \
-  X(kNotReady, 600, CUDA_ERROR_NOT_READY)                                     \
-  X(kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                         \
-  X(kLaunchTimeout, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                           \
-  X(kContextDestroyed, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)                  \
-  X(kAssertion, 710, CUDA_ERROR_ASSERT)                                       \
-  X(kStackError, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                        \
-  X(kLaunchFailed, 719, CUDA_ERROR_LAUNCH_FAILED)                             \
-  X(kProcessorCount, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)            \
-  X(kMajorCapability, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)       \
-  X(kMinorCapability, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)       \
+#define LAMINA_CUDA_CONSTANTS(X)                                                 \
+  X(kSuccess, 0, CUDA_SUCCESS)                                                   \
+  X(kInvalidValue, 1, CUDA_ERROR_INVALID_VALUE)                                  \
+  X(kOutOfMemory, 2, CUDA_ERROR_OUT_OF_MEMORY)                                   \
+  X(kNoDevice, 100, CUDA_ERROR_NO_DEVICE)                                        \
+  X(kInvalidImage, 200, CUDA_ERROR_INVALID_IMAGE)                                \
+  X(kUncorrectable, 214, CUDA_ERROR_ECC_UNCORRECTABLE)                           \
+  X(kNotReady, 600, CUDA_ERROR_NOT_READY)                                        \
+  X(kIllegalAddress, 700, CUDA_ERROR_ILLEGAL_ADDRESS)                            \
+  X(kLaunchTimeout, 702, CUDA_ERROR_LAUNCH_TIMEOUT)                              \
+  X(kContextDestroyed, 709, CUDA_ERROR_CONTEXT_IS_DESTROYED)                     \
+  X(kAssertion, 710, CUDA_ERROR_ASSERT)                                          \
+  X(kStackError, 714, CUDA_ERROR_HARDWARE_STACK_ERROR)                           \
+  X(kLaunchFailed, 719, CUDA_ERROR_LAUNCH_FAILED)                                \
+  X(kProcessorCount, 16, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)               \
+  X(kMajorCapability, 75, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)          \
+  X(kMinorCapability, 76, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)          \
   X(kMostSharedBytes, 97, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) \
-  X(kEntrySharedBytes, 8, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)    \
-  X(kPointerMemoryType, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)                  \
-  X(kPointerDevice, 9, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)                   \
-  X(kHostMemory, 1, CU_MEMORYTYPE_HOST)                                       \
-  X(kDeviceMemory, 2, CU_MEMORYTYPE_DEVICE)                                   \
-  X(kNonBlockingStream, 1, CU_STREAM_NON_BLOCKING)                            \
+  X(kEntrySharedBytes, 8, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)       \
+  X(kPointerMemoryType, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE)                     \
+  X(kPointerDevice, 9, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)                      \
+  X(kHostMemory, 1, CU_MEMORYTYPE_HOST)                                          \
+  X(kDeviceMemory, 2, CU_MEMORYTYPE_DEVICE)                                      \
+  X(kNonBlockingStream, 1, CU_STREAM_NON_BLOCKING)                               \
   X(kUntimedEvent, 2, CU_EVENT_DISABLE_TIMING)
 
 #define LAMINA_DEFINE(name, value, theirs) constexpr int name = value;
@@ -82,54 +82,54 @@ struct CopyNode {
 };
 
 /// Each row has Lamina's name, the library's, and the parameters. All give a `Status`.
-#define LAMINA_CUDA_FUNCTIONS(X)                                                                  \
-  X(start, cuInit, unsigned)                                                                      \
-  X(version, cuDriverGetVersion, int*)                                                            \
-  X(error_name, cuGetErrorName, Status, const char**)                                             \
-  X(count_devices, cuDeviceGetCount, int*)                                                        \
-  X(get_device, cuDeviceGet, int*, int)                                                           \
-  X(device_name, cuDeviceGetName, char*, int, int)                                                \
-  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                       \
-  X(retain_context, cuDevicePrimaryCtxRetain, Context*, int)                                      \
-  X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                           \
-  X(push_context, cuCtxPushCurrent_v2, Context)                                                   \
-  X(pop_context, cuCtxPopCurrent_v2, Context*)                                                    \
-  X(wait_for_context, cuCtxSynchronize, void)                                                     \
-  X(allocate, cuMemAlloc_v2, Pointer*, std::size_t)                                               \
-  X(free, cuMemFree_v2, Pointer)                                                                  \
-  X(memory_left, cuMemGetInfo_v2, std::size_t*, std::size_t*)                                     \
-  X(allocate_pinned, cuMemAllocHost_v2, void**, std::size_t)                                      \
-  X(free_pinned, cuMemFreeHost, void*)                                                            \
-  X(pointer_attribute, cuPointerGetAttribute, void*, int, Pointer)                                \
-  X(upload, cuMemcpyHtoDAsync_v2, Pointer, const void*, std::size_t, Stream)                      \
-  X(download, cuMemcpyDtoHAsync_v2, void*, Pointer, std::size_t, Stream)                          \
-  X(load_module, cuModuleLoadData, Module*, const void*)                                          \
-  X(unload_module, cuModuleUnload, Module)                                                        \
-  X(find_entry, cuModuleGetFunction, Entry*, Module, const char*)                                 \
-  X(set_entry_attribute, cuFuncSetAttribute, Entry, int, int)                                     \
-  X(launch, cuLaunchKernel, Entry, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,    \
-    unsigned, Stream, void**, void**)                                                             \
-  X(make_stream, cuStreamCreate, Stream*, unsigned)                                               \
-  X(destroy_stream, cuStreamDestroy_v2, Stream)                                                   \
-  X(wait_for_stream, cuStreamSynchronize, Stream)                                                 \
-  X(make_stream_wait, cuStreamWaitEvent, Stream, Event, unsigned)                                 \
-  X(capture_state, cuStreamIsCapturing, Stream, int*)                                             \
-  X(make_event, cuEventCreate, Event*, unsigned)                                                  \
-  X(destroy_event, cuEventDestroy_v2, Event)                                                      \
-  X(record_event, cuEventRecord, Event, Stream)                                                   \
-  X(query_event, cuEventQuery, Event)                                                             \
-  X(wait_for_event, cuEventSynchronize, Event)                                                    \
-  X(time_between, cuEventElapsedTime, float*, Event, Event)                                       \
-  X(make_draft, cuGraphCreate, GraphDraft*, unsigned)                                             \
-  X(destroy_draft, cuGraphDestroy, GraphDraft)                                                    \
-  X(add_kernel, cuGraphAddKernelNode_v2, GraphNode*, GraphDraft, const GraphNode*, std::size_t,   \
-    const KernelNode*)                                                                            \
-  X(add_copy, cuGraphAddMemcpyNode, GraphNode*, GraphDraft, const GraphNode*, std::size_t,        \
-    const CopyNode*, Context)                                                                     \
-  X(instantiate, cuGraphInstantiateWithFlags, GraphHandle*, GraphDraft, unsigned long long)       \
-  X(change_kernel, cuGraphExecKernelNodeSetParams_v2, GraphHandle, GraphNode, const KernelNode*)  \
-  X(upload_graph, cuGraphUpload, GraphHandle, Stream)                                             \
-  X(launch_graph, cuGraphLaunch, GraphHandle, Stream)                                             \
+#define LAMINA_CUDA_FUNCTIONS(X)                                                                 \
+  X(start, cuInit, unsigned)                                                                     \
+  X(version, cuDriverGetVersion, int*)                                                           \
+  X(error_name, cuGetErrorName, Status, const char**)                                            \
+  X(count_devices, cuDeviceGetCount, int*)                                                       \
+  X(get_device, cuDeviceGet, int*, int)                                                          \
+  X(device_name, cuDeviceGetName, char*, int, int)                                               \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                      \
+  X(retain_context, cuDevicePrimaryCtxRetain, Context*, int)                                     \
+  X(release_context, cuDevicePrimaryCtxRelease_v2, int)                                          \
+  X(push_context, cuCtxPushCurrent_v2, Context)                                                  \
+  X(pop_context, cuCtxPopCurrent_v2, Context*)                                                   \
+  X(wait_for_context, cuCtxSynchronize, void)                                                    \
+  X(allocate, cuMemAlloc_v2, Pointer*, std::size_t)                                              \
+  X(free, cuMemFree_v2, Pointer)                                                                 \
+  X(memory_left, cuMemGetInfo_v2, std::size_t*, std::size_t*)                                    \
+  X(allocate_pinned, cuMemAllocHost_v2, void**, std::size_t)                                     \
+  X(free_pinned, cuMemFreeHost, void*)                                                           \
+  X(pointer_attribute, cuPointerGetAttribute, void*, int, Pointer)                               \
+  X(upload, cuMemcpyHtoDAsync_v2, Pointer, const void*, std::size_t, Stream)                     \
+  X(download, cuMemcpyDtoHAsync_v2, void*, Pointer, std::size_t, Stream)                         \
+  X(load_module, cuModuleLoadData, Module*, const void*)                                         \
+  X(unload_module, cuModuleUnload, Module)                                                       \
+  X(find_entry, cuModuleGetFunction, Entry*, Module, const char*)                                \
+  X(set_entry_attribute, cuFuncSetAttribute, Entry, int, int)                                    \
+  X(launch, cuLaunchKernel, Entry, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,   \
+    unsigned, Stream, void**, void**)                                                            \
+  X(make_stream, cuStreamCreate, Stream*, unsigned)                                              \
+  X(destroy_stream, cuStreamDestroy_v2, Stream)                                                  \
+  X(wait_for_stream, cuStreamSynchronize, Stream)                                                \
+  X(make_stream_wait, cuStreamWaitEvent, Stream, Event, unsigned)                                \
+  X(capture_state, cuStreamIsCapturing, Stream, int*)                                            \
+  X(make_event, cuEventCreate, Event*, unsigned)                                                 \
+  X(destroy_event, cuEventDestroy_v2, Event)                                                     \
+  X(record_event, cuEventRecord, Event, Stream)                                                  \
+  X(query_event, cuEventQuery, Event)                                                            \
+  X(wait_for_event, cuEventSynchronize, Event)                                                   \
+  X(time_between, cuEventElapsedTime, float*, Event, Event)                                      \
+  X(make_draft, cuGraphCreate, GraphDraft*, unsigned)                                            \
+  X(destroy_draft, cuGraphDestroy, GraphDraft)                                                   \
+  X(add_kernel, cuGraphAddKernelNode_v2, GraphNode*, GraphDraft, const GraphNode*, std::size_t,  \
+    const KernelNode*)                                                                           \
+  X(add_copy, cuGraphAddMemcpyNode, GraphNode*, GraphDraft, const GraphNode*, std::size_t,       \
+    const CopyNode*, Context)                                                                    \
+  X(instantiate, cuGraphInstantiateWithFlags, GraphHandle*, GraphDraft, unsigned long long)      \
+  X(change_kernel, cuGraphExecKernelNodeSetParams_v2, GraphHandle, GraphNode, const KernelNode*) \
+  X(upload_graph, cuGraphUpload, GraphHandle, Stream)                                            \
+  X(launch_graph, cuGraphLaunch, GraphHandle, Stream)                                            \
   X(destroy_graph, cuGraphExecDestroy, GraphHandle)
 
 #define LAMINA_NVRTC_FUNCTIONS(X)                                                                \

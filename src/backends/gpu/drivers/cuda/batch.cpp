@@ -73,8 +73,9 @@ class CudaBatch final : public Batch {
   }
 
   bool is_done() override {
- const CudaDevice::Scope scope(device_);
- return cu().query_event(end_) != kNotReady; }
+    const CudaDevice::Scope scope(device_);
+    return cu().query_event(end_) != kNotReady;
+  }
 
   std::optional<double> finish() override {
     const CudaDevice::Scope scope(device_);

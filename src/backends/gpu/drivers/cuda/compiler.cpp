@@ -32,8 +32,8 @@ std::vector<fs::path> entries_that_start(const fs::path& folder, std::string_vie
 std::vector<fs::path> package_folders() {
   const fs::path above = binary_folder().parent_path();
   std::vector<fs::path> folders = {above};
-  for (const fs::path& root :
-       {above, fs::path(os::environment("VIRTUAL_ENV")), fs::path(os::environment("CONDA_PREFIX"))}) {
+  for (const fs::path& root : {above, fs::path(os::environment("VIRTUAL_ENV")),
+                               fs::path(os::environment("CONDA_PREFIX"))}) {
     if (!root.empty()) {
       for (const fs::path& python : entries_that_start(root / "lib", "python3")) {
         folders.push_back(python / "site-packages");
@@ -108,7 +108,8 @@ std::string Compiler::version() const {
 
 Compiler::Result Compiler::compile(const std::string& text, int architecture) const {
   Compilation compilation = nullptr;
-  if (const Status status = api_.create(&compilation, text.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  if (const Status status =
+          api_.create(&compilation, text.c_str(), "kernel.cu", 0, nullptr, nullptr);
       status != kSuccess) {
     return {.log = fmt::format("NVRTC error {}", status)};
   }
@@ -127,7 +128,8 @@ Compiler::Result Compiler::compile(const std::string& text, int architecture) co
   if (status == kSuccess) {
     result.binary = fetch(api_.binary_size, api_.binary);
   } else {
-    result.log.insert(0, fmt::format("error {} of NVRTC {} for sm_{}: ", status, version(), architecture));
+    result.log.insert(
+        0, fmt::format("error {} of NVRTC {} for sm_{}: ", status, version(), architecture));
   }
   return result;
 }

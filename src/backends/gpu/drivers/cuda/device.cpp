@@ -83,8 +83,8 @@ void CudaDevice::enter() {
 
 void CudaDevice::leave() noexcept {
   if (Context popped = nullptr; !is_inherited()) {
- cu().pop_context(&popped);
-}
+    cu().pop_context(&popped);
+  }
 }
 
 void CudaDevice::finish() noexcept {
@@ -176,7 +176,8 @@ std::shared_ptr<Memory> CudaDevice::make_memory(int64_t bytes) {
   const Status status = cu().allocate(&memory->address, bytes);
   if (std::size_t left = 0, total = 0;
       status == kOutOfMemory && cu().memory_left(&left, &total) == kSuccess) {
-    run_out_of_memory(fmt::format("cannot allocate {} bytes with {} of {} free", bytes, left, total));
+    run_out_of_memory(
+        fmt::format("cannot allocate {} bytes with {} of {} free", bytes, left, total));
   }
   check(status, "allocating a buffer");
   return memory;
@@ -192,7 +193,8 @@ std::shared_ptr<Program> CudaDevice::compile_text(const KernelText& kernel) {
   return program;
 }
 
-std::shared_ptr<Program> CudaDevice::load_binary(const KernelText& kernel, std::string_view binary) {
+std::shared_ptr<Program> CudaDevice::load_binary(const KernelText& kernel,
+                                                 std::string_view binary) {
   // The driver would take anything else for assembly text.
   if (!binary.starts_with("\177ELF")) {
     return nullptr;

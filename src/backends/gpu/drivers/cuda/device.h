@@ -43,8 +43,9 @@ class CudaDevice final : public DriverDevice {
 
   void check(Status status, const char* doing);
 
-  /// Has `launch` put a submission on a stream: the first of the callers', or else the device's own.
-  /// It follows all earlier submissions and all that those streams hold, and they go on after it.
+  /// Has `launch` put a submission on a stream: the first of the callers', or else the device's
+  /// own. It follows all earlier submissions and all that those streams hold, and they go on after
+  /// it.
   void submit(std::span<const Stream> callers, FunctionRef<void(Stream)> launch);
 
   /// Has a caller's stream wait for all submissions so far.

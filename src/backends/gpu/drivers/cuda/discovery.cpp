@@ -41,7 +41,8 @@ Candidate describe(int ordinal, int driver_version, const Compiler& compiler) {
                  .shared_bytes = attribute(kMostSharedBytes),
                  .threads = 1024};
   // None counts as integrated, so that the devices keep CUDA's own numbers.
-  return {info, false, [=] { return std::make_shared<CudaDevice>(ordinal, handle, info, compiler); }};
+  return {info, false,
+          [=] { return std::make_shared<CudaDevice>(ordinal, handle, info, compiler); }};
 }
 
 }  // namespace

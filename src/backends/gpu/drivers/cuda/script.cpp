@@ -62,7 +62,8 @@ KernelNode Script::kernel_node(const Command& command) {
 
 CopyNode Script::copy_node(const Command& command) const {
   const auto bytes = static_cast<std::size_t>(command.bytes);
-  const CopyNode::End host{.memory_type = kHostMemory, .host = command.host, .pitch = bytes, .height = 1};
+  const CopyNode::End host{
+      .memory_type = kHostMemory, .host = command.host, .pitch = bytes, .height = 1};
   const CopyNode::End device{.memory_type = kDeviceMemory,
                              .device = addresses_[command.first_address],
                              .pitch = bytes,
@@ -99,8 +100,9 @@ Graph::Graph(CudaDevice& device, Script& script)
                      "adding a kernel to a graph");
       } else {
         const CopyNode node = script.copy_node(command);
-        device.check(cu().add_copy(&nodes_[index], draft_, previous, awaited, &node, device.context()),
-                     "adding a copy to a graph");
+        device.check(
+            cu().add_copy(&nodes_[index], draft_, previous, awaited, &node, device.context()),
+            "adding a copy to a graph");
       }
     }
     device.check(cu().instantiate(&handle_, draft_, 0), "finishing a graph");
@@ -136,7 +138,8 @@ void Graph::rebind(Script& script) {
     const auto bound = addresses_.begin() + command.first_address;
     if (!std::equal(wanted.begin(), wanted.end(), bound)) {
       const KernelNode node = script.kernel_node(command);
-      device_.check(cu().change_kernel(handle_, nodes_[index], &node), "changing a graph's buffers");
+      device_.check(cu().change_kernel(handle_, nodes_[index], &node),
+                    "changing a graph's buffers");
       std::ranges::copy(wanted, bound);
     }
   }
