@@ -61,6 +61,16 @@ make_environment() {
   cat -- "$@" >"$installed"
 }
 
+# provide_nvrtc: NVIDIA's compiler from its package on PyPI, unless a toolkit has it.
+provide_nvrtc() {
+  local folders
+  if [[ ! -e ${CUDA_HOME:-/usr/local/cuda}/lib64/libnvrtc.so.13 ]]; then
+    make_environment build/nvrtc requirements/nvrtc.txt
+    folders=("$PWD"/build/nvrtc/lib/python3*/site-packages/nvidia/cu13/lib)
+    export LD_LIBRARY_PATH=${folders[0]}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+  fi
+}
+
 # install_lamina FOLDER [PIP_ARGUMENT...]: builds Lamina in build/release, which all scripts share,
 # and installs it into an environment that has requirements/build.txt.
 install_lamina() {

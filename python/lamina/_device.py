@@ -55,7 +55,7 @@ class DeviceTensor:
         copy: bool | None = None,
         **options: Any,
     ) -> Any:
-        """Exports CUDA memory itself. No consumer could use another backend's, so that is copied."""
+        """Exports CUDA memory itself, and a copy of any other: no consumer could use that."""
         device = self.__dlpack_device__()
         target = device if dl_device is None else tuple(dl_device)
         if target == _DLPACK_HOST and copy is not False:

@@ -15,7 +15,9 @@ BACKENDS = sorted({device["backend"] for device in lamina.devices() if device["a
 
 
 def stand_in():
-    return lamina.DeviceTensor(SimpleNamespace(to_host=X.copy), 1, X.dtype, X.shape)
+    return lamina.DeviceTensor(
+        SimpleNamespace(to_host=X.copy, cuda_device=lambda: None), 1, X.dtype, X.shape
+    )
 
 
 def test_a_device_tensor_gives_copies():

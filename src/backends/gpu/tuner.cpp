@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <future>
 #include <random>
 
 #include "base/elements.h"
@@ -17,6 +19,8 @@ constexpr double kLeastMilliseconds = 1;
 constexpr double kMostRepeats = 50;
 /// Another tile must beat the best guess by more than noise.
 constexpr double kLeastGain = 1.03;
+/// Made-up numbers repeat after this many. It is a prime, so that no stride falls in step with it.
+constexpr int64_t kPatternLength = 65521;
 
 /// The buffers of a plan's dispatches, outside of any run.
 class Bench {
@@ -53,10 +57,15 @@ class Bench {
   void fill(int index) {
     const Tensor tensor = tensor_for(index);
     std::minstd_rand random(index + 1);
-    std::vector<double> values(tensor.size());
+    const Tensor pattern(tensor.dtype(), {std::min(tensor.size(), kPatternLength)});
+    std::vector<double> values(pattern.size());
     std::ranges::generate(values,
                           [&] { return std::generate_canonical<double, 24>(random) * 2 - 1; });
-    store(values, tensor);
+    store(values, pattern);
+    for (size_t start = 0; start < tensor.bytes(); start += pattern.bytes()) {
+      std::memcpy(static_cast<char*>(tensor.data()) + start, pattern.data(),
+                  std::min(pattern.bytes(), tensor.bytes() - start));
+    }
     table_[index] = owned_
                         .emplace_back(lowering_.gpu.upload(
                             tensor.data(), static_cast<int64_t>(tensor.bytes()), {}))
@@ -107,7 +116,19 @@ bool agree(const std::vector<double>& got, const std::vector<double>& want) {
   return differing <= want.size() / 1000;
 }
 
+/// NVRTC takes about a second for each, and unlike some drivers works on any number of threads.
+void compile_side_by_side(Gpu& gpu, const TileChoice& choice) {
+  std::vector<std::future<Dispatch>> jobs;
+  jobs.reserve(choice.tiles.size());
+  for (const std::string_view tile : choice.tiles) {
+    jobs.push_back(std::async(&Gpu::compile, &gpu, choice.make_call(tile)));
+  }
+}
+
 std::string_view time_tiles(Lowering& lowering, const TileChoice& choice) {
+  if (lowering.gpu.device->info().dialect == Dialect::cuda) {
+    compile_side_by_side(lowering.gpu, choice);
+  }
   Bench bench(lowering);
   std::vector<double> wanted;
   std::string_view best;
