@@ -7,6 +7,7 @@
 #include "ops/cast.h"
 #include "ops/gather.h"
 #include "ops/logic.h"
+#include "ops/reduce.h"
 #include "ops/registry.h"
 
 namespace lamina::gpu {
@@ -52,6 +53,9 @@ void mark_wide_values(Graph& graph, const PassContext& context) {
       for (const ValueId id : node.writes()) {
         is_wide[id] = facts[id].dtype == DType::float32;
       }
+    } else if (operator_as<Reduce>(node) != nullptr) {
+      // A long sum may be large, and it is few values.
+      node.attributes.set(kWideMark, int64_t{1});
     }
   }
 }
