@@ -49,6 +49,7 @@ void Baseline::check_fit(const Snapshot& now) const {
   }
   for (const auto& [what, member] : {std::pair("the inputs", &Snapshot::inputs),
                                      {"the backend", &Snapshot::backend},
+                                     {"the precision", &Snapshot::precision},
                                      {"the processor", &Snapshot::processor},
                                      {"the instruction set", &Snapshot::isa},
                                      {"--threads", &Snapshot::threads}}) {

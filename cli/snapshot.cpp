@@ -124,6 +124,7 @@ Snapshot::Snapshot(std::string_view file) try {
   }
   inputs = join(given, ", ");
   backend = report.value("backend", "");
+  precision = report.value("precision", "");
   const FileJson& machine = report.contains("machine") ? report["machine"] : report;
   processor = machine.value("processor", "");
   isa = machine.value("isa", "");

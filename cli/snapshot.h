@@ -34,6 +34,7 @@ struct Snapshot {
   // What it was made with. Each is empty if the report does not say.
   std::string inputs;
   std::string backend;
+  std::string precision;
   std::string processor;
   std::string isa;
   std::string threads;

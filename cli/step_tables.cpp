@@ -226,6 +226,11 @@ void print_bench(const Json& report, bool with_steps) {
               {"load", milliseconds(report.at("load_ms"))},
               {"first run", milliseconds(report.at("first_run_ms"))},
               {"runs", text_of(report.at("runs"))}};
+  if (report.contains("timer")) {
+    table[0][0] = "device";
+    table[1] = {"precision", text_of(report.at("precision"))};
+    table[2] = {"steps timed by", "the " + text_of(report.at("timer"))};
+  }
   for (const std::string figure : {"min", "p50", "p90", "p99", "max"}) {
     table.push_back({figure, milliseconds(report.at(figure + "_ms"))});
   }

@@ -58,10 +58,23 @@ def test_a_profile_has_the_transfers_and_names_the_device(backend):
     assert first["reason"].endswith('needs "x" on the device')
     assert (last["kernel"], last["reason"]) == ("download", 'the caller needs "y" in host memory')
     assert {step["backend"] for step in report["steps"]} == {backend}
-    assert all(step["ms"] > 0 for step in report["steps"] if step["flops"])
+    assert all(step["ms"] >= 1e-3 for step in report["steps"] if step["flops"])
     name = next(device["name"] for device in lamina.devices() if device["backend"] == backend)
     assert report["machine"]["processor"].startswith(name)
-    assert report["machine"]["peak_gflops"] > 0
+    assert 0 < report["machine"]["peak_gflops"] < 1e6
+
+
+def test_bench_says_where_it_ran_and_a_baseline_in_what_precision(backend, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(MODEL)
+
+    def command(words):
+        words = f"lamina {words} model.onnx --shape x=1x4x5x7 --backend {backend}".split()
+        return subprocess.run(words, cwd=tmp_path, check=True, capture_output=True, text=True)
+
+    (tmp_path / "before.json").write_text(command("bench --runs 2 --json --precision f16").stdout)
+    done = command("bench --runs 2 --steps --baseline before.json --max-slowdown 1000000%")
+    assert "the precision f16, not f32" in done.stderr
+    assert all(word in done.stdout for word in ("upload", "download", "device", "steps timed by"))
 
 
 def test_verify_allows_f16_its_rounding_and_no_more(backend):

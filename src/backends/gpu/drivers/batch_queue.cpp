@@ -131,8 +131,10 @@ class BatchQueue final : public Queue {
   void finish_oldest() {
     std::unique_ptr<Batch> batch = std::move(pending_.front());
     pending_.erase(pending_.begin());
-    // A timer that reads 0 is one that the driver does not implement.
-    if (const auto milliseconds = batch->finish(); milliseconds && *milliseconds > 0) {
+    // No GPU does a command in a microsecond. llvmpipe's timer reads a nanosecond for any kernel.
+    constexpr double kLeastMilliseconds = 1e-3;
+    if (const auto milliseconds = batch->finish();
+        milliseconds && *milliseconds >= kLeastMilliseconds) {
       milliseconds_ = milliseconds;
     }
     idle_.push_back(std::move(batch));

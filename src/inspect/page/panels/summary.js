@@ -18,9 +18,11 @@ function showSummary(run) {
   const { machine } = profile;
   document.title = `${run.title} · Lamina`;
   fill(find("#title"), run.title).title = run.title;
-  const place = machine
-    ? [machine.processor, machine.isa, formatCount(machine.threads, "thread")]
-    : [];
+  const place = profile.timer
+    ? [profile.device, profile.precision]
+    : machine
+      ? [machine.processor, machine.isa, formatCount(machine.threads, "thread")]
+      : [];
   fill(find("#machine"), ["Lamina", profile.backend, ...place].filter(Boolean).join(" · "));
 
   const nodes = new Set(steps.flatMap((step) => step.nodes));
