@@ -124,7 +124,7 @@ void Assembly::declare_interface() {
     start += fmt::format(
         "// {} quads shared\n"
         "struct Parameters {{ int words[{}]; }};\n"
-        "extern \"C\" __global__ void __launch_bounds__(THREADS, 1) run(",
+        "extern \"C\" __global__ void __launch_bounds__(THREADS, RESIDENT_GROUPS) run(",
         call_.shared_quads, parameters_.size());
     for (size_t index = 0; index < slots_.size(); ++index) {
       start += fmt::format("{}{}* __restrict__ words{}, ", slots_[index].is_written ? "" : "const ",
