@@ -13,7 +13,7 @@ BUILT = Path(__file__).parents[2] / "build/release/tests/cuda_emulator/libcuda.s
 def _emulator():
     library = os.environ.get("LAMINA_TEST_CUDA") or str(BUILT)
     if library != "hardware":
-        # Whoever asks for the library by its name from now on gets this one, in child processes too.
+        # From now on, whoever asks for the library by its name gets this one, children too.
         ctypes.CDLL(library)
         folders = [str(Path(library).parent), os.environ.get("LD_LIBRARY_PATH")]
         os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -97,7 +98,8 @@ def test_a_tensor_is_a_buffer_and_its_strides_and_offset_count():
 
 def test_a_tensor_of_pytorch_goes_on_its_current_stream(monkeypatch):
     stream = SimpleNamespace(cuda_stream=PER_THREAD_STREAM)
-    torch = SimpleNamespace(Tensor=Foreign, cuda=SimpleNamespace(current_stream=lambda _: stream))
+    cuda = SimpleNamespace(current_stream=lambda _: stream, device=nullcontext)
+    torch = SimpleNamespace(Tensor=Foreign, cuda=cuda)
     monkeypatch.setitem(sys.modules, "torch", torch)
     feed = Foreign()
     got = lamina.Session(MODEL, backend="cuda").run({"x": feed}, keep_on_device=True)["y"]
