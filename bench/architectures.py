@@ -203,7 +203,11 @@ def build(name: str, shape: tuple[int, ...]) -> nn.Module:
         return PRETRAINED[name]().eval()
 
     torch.manual_seed(0)
-    network = SEEDED[name]()
+    return settled(SEEDED[name](), shape)
+
+
+def settled(network: nn.Module, shape: tuple[int, ...]) -> nn.Module:
+    """The network in inference mode, with the batch statistics of noise."""
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
             layer.momentum = 1.0

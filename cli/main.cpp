@@ -125,7 +125,7 @@ double fraction_of(std::string_view flag, std::string_view text) {
 void add_session_flags(CLI::App& command, Request& request) {
   Options& options = request.session;
   Flags flags(command, "Session");
-  flags.text("--backend", "NAME", "cpu (the default), gles, opencl, vulkan or reference",
+  flags.text("--backend", "NAME", "cpu (the default), cuda, gles, opencl, vulkan or reference",
              options.backend);
   flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
   flags.text("--precision", "NAME", "f32 (the default), f16 on a GPU, or tf32 on CUDA",

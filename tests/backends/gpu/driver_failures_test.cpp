@@ -10,6 +10,7 @@
 #include "backends/gpu/drivers/gles/api.h"
 #include "backends/gpu/drivers/opencl/api.h"
 #include "backends/gpu/drivers/vulkan/device.h"
+#include "base/os.h"
 
 namespace lamina::test {
 namespace {
@@ -30,7 +31,8 @@ TEST_P(DriverFailures, AMissingLibraryIsNamed) {
   const ScratchFolder folder;
   std::ofstream(folder.path / name).close();
   std::ofstream(folder.path / (name + ".1")).close();
-  in_new_process({{"LD_LIBRARY_PATH", folder.path}, {"LAMINA_TEST_CUDA", "hardware"}}, [&] {
+  const std::string folders = folder.path.string() + ":" + os::environment("LD_LIBRARY_PATH");
+  in_new_process({{"LD_LIBRARY_PATH", folders}, {"LAMINA_TEST_CUDA", "hardware"}}, [&] {
     const auto is_named = fails_with("cannot load the library " + name);
     EXPECT_THAT([&] { gpu::list_devices(GetParam()); }, is_named);
     EXPECT_THAT([&] { open(); }, is_named);
