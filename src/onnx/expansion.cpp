@@ -12,8 +12,8 @@ namespace {
 const std::map<std::string_view, Results (*)(Expansion&)>& expansions() {
   static const auto table = [] {
     std::map<std::string_view, Results (*)(Expansion&)> rows;
-    for (const auto family :
-         {attention_expansions, fused_expansions, normalization_expansions, quantized_expansions}) {
+    for (const auto family : {attention_expansions, deformable_expansions, fused_expansions,
+                              normalization_expansions, quantized_expansions}) {
       for (const ExpansionRow& row : family()) {
         rows.emplace(row.type, row.expand);
       }

@@ -66,6 +66,7 @@ struct ExpansionRow {
 };
 
 std::vector<ExpansionRow> attention_expansions();
+std::vector<ExpansionRow> deformable_expansions();
 std::vector<ExpansionRow> fused_expansions();
 std::vector<ExpansionRow> normalization_expansions();
 std::vector<ExpansionRow> quantized_expansions();

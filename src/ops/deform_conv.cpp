@@ -1,189 +1,117 @@
+// The attributes and shape rules. The reference kernels are in deform_conv_kernels.cpp.
 #include "ops/deform_conv.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <numeric>
-#include <utility>
 
 #include "ops/checks.h"
 #include "ops/family.h"
 
 namespace lamina {
-namespace {
 
-/// The cells around a position that are within the input, and their weights.
-class DeformedSample {
- public:
-  /// Adds an axis. The offset is floored by itself, since a sum could round into the next cell.
-  void extend(int64_t base, double offset, int64_t size) {
-    // A NaN fails this test, and so never becomes an integer.
-    if (!(std::abs(offset) < 0x1p62)) {
-      count_ = 0;
-      return;
-    }
-    const int64_t first = base + static_cast<int64_t>(std::floor(offset));
-    const double fraction = offset - std::floor(offset);
-    const std::array<Corner, 8> earlier = corners_;
-    const int earlier_count = std::exchange(count_, 0);
-    for (const auto& [cell, weight] : {Corner{first, 1 - fraction}, Corner{first + 1, fraction}}) {
-      for (int i = 0; cell >= 0 && cell < size && i < earlier_count; ++i) {
-        corners_[count_++] = {earlier[i].cell * size + cell, earlier[i].weight * weight};
-      }
-    }
-  }
-
-  double read(const double* map) const {
-    double sum = 0;
-    for (int i = 0; i < count_; ++i) {
-      sum += corners_[i].weight * map[corners_[i].cell];
-    }
-    return sum;
-  }
-
- private:
-  struct Corner {
-    int64_t cell;
-    double weight;
-  };
-
-  std::array<Corner, 8> corners_ = {{{0, 1}}};
-  int count_ = 1;
-};
-
-/// Reads what the taps of one output see in every channel of the input.
-class DeformedColumns {
- public:
-  DeformedColumns(const DeformConv& conv, const Arguments& inputs)
-      : sizes_(conv.geometry(inputs)),
-        axes_(inputs[0].rank() - 2),
-        channels_(inputs[0].shape[1]),
-        groups_(conv.offset_groups(inputs)),
-        x_(to_doubles(inputs[0].value)),
-        offsets_(to_doubles(inputs[2].value)),
-        mask_(inputs.has(4) ? to_doubles(inputs[4].value) : std::vector<double>()) {}
-
-  /// The column is [channels, taps].
-  void read(int64_t image, int64_t pixel, std::span<double> column) const {
-    const auto& [depth, height, width] = sizes_.axes;
-    const std::array kernel = {depth.kernel, height.kernel, width.kernel};
-    const std::array output = {pixel / width.output / height.output,
-                               pixel / width.output % height.output, pixel % width.output};
-    const int64_t pixels = sizes_.output_pixels();
-    const int64_t group_channels = channels_ / groups_;
-    std::array<int64_t, 3> tap = {};
-    for (int64_t group = 0; group < groups_; ++group) {
-      for (int64_t k = 0; k < sizes_.taps(); ++k, next_index(tap, kernel)) {
-        const int64_t plane = (image * groups_ + group) * sizes_.taps() + k;
-        DeformedSample sample;
-        for (int64_t axis = 0, i = 3 - axes_; axis < axes_; ++axis, ++i) {
-          sample.extend(sizes_.axes[i].position(output[i], tap[i]),
-                        offsets_[(plane * axes_ + axis) * pixels + pixel], sizes_.axes[i].input);
-        }
-        const double factor = mask_.empty() ? 1 : mask_[plane * pixels + pixel];
-        for (int64_t c = group * group_channels; c < (group + 1) * group_channels; ++c) {
-          column[c * sizes_.taps() + k] =
-              factor * sample.read(x_.data() + (image * channels_ + c) * sizes_.input_pixels());
-        }
-      }
-    }
-  }
-
- private:
-  Geometry sizes_;
-  int64_t axes_;
-  int64_t channels_;
-  int64_t groups_;
-  std::vector<double> x_;
-  std::vector<double> offsets_;
-  std::vector<double> mask_;
-};
-
-}  // namespace
-
-DeformConv::DeformConv(const Node& node)
-    : window(node.attributes),
+DeformOperator::DeformOperator(const Node& node, std::size_t mask)
+    : mask_input(mask),
+      window(node.attributes),
       groups(within("group", node.attributes.get<int64_t>("group", 1), 1, 1 << 22)),
       declared_offset_groups(optional_integer(node.attributes, "offset_group")) {
   within("offset_group", declared_offset_groups.value_or(1), 1, 1 << 20);
   window.ceil_mode = false;
 }
 
-Geometry DeformConv::geometry(const Arguments& inputs) const {
-  return window.forward(Sizes(inputs[0].shape).subspan(2), Sizes(inputs[1].shape).subspan(2));
+DeformSizes DeformOperator::sizes(const Arguments& inputs) const {
+  const Shape& x = inputs[0].shape;
+  const Shape weight = weight_shape(inputs);
+  DeformSizes all{.geometry = window.forward(Sizes(x).subspan(2), Sizes(weight).subspan(2)),
+                  .axes = std::ssize(x) - 2,
+                  .batch = x[0],
+                  .inputs = x[1],
+                  .outputs = weight[0],
+                  .groups = groups};
+  const int64_t implied = inputs[2].shape[1] / (all.geometry.taps() * all.axes);
+  all.offset_groups = declared_offset_groups.value_or(std::max<int64_t>(implied, 1));
+  return all;
 }
 
-int64_t DeformConv::offset_groups(const Arguments& inputs) const {
-  const Sizes kernel = Sizes(inputs[1].shape).subspan(2);
-  const int64_t for_each_group = element_count(kernel) * std::ssize(kernel);
-  return declared_offset_groups.value_or(std::max<int64_t>(inputs[2].shape[1] / for_each_group, 1));
+DeformSizes DeformOperator::checked_sizes(const Arguments& inputs) const {
+  const Fact& x = inputs[0];
+  expect_floating(x);
+  expect_same_types(inputs);
+  expect_least_rank(inputs[1], 3);
+  expect_rank(x, inputs[1].rank());
+  expect_rank(inputs[2], x.rank());
+  const Shape weight = weight_shape(inputs);
+  if (weight[0] % groups != 0) {
+    fail<InvalidInput>("the output channels of {} do not divide into {} groups", inputs[1].label(),
+                       groups);
+  }
+  if (x.shape[1] != weight[1] * groups) {
+    fail<InvalidInput>("the weight expects {} input channels but {} has {}", weight[1] * groups,
+                       x.label(), x.shape[1]);
+  }
+  const DeformSizes all = sizes(inputs);
+  expect_exact_shape(inputs[2], all.offset_shape());
+  if (all.inputs % all.offset_groups != 0) {
+    fail<InvalidInput>(
+        "the channels of {} do not divide into {} groups of offsets; for one group, {} must have "
+        "the shape {}",
+        x.label(), all.offset_groups, inputs[2].label(),
+        to_string(all.maps(all.geometry.taps() * all.axes)));
+  }
+  if (inputs.has(mask_input)) {
+    expect_exact_shape(inputs[mask_input], all.mask_shape());
+  }
+  return all;
+}
+
+double DeformOperator::flops(const Arguments& inputs, const Arguments& /*outputs*/) const {
+  const DeformSizes all = sizes(inputs);
+  return 2 * static_cast<double>(element_count(all.output_shape())) *
+         static_cast<double>(all.group_inputs() * all.geometry.taps());
 }
 
 std::vector<TensorType> DeformConv::infer(const Arguments& inputs) const {
-  const Fact& x = inputs[0];
-  const Fact& weight = inputs[1];
-  expect_floating(x);
-  expect_same_types(inputs);
-  expect_least_rank(weight, 3);
-  expect_rank(x, weight.rank());
-  expect_rank(inputs[2], weight.rank());
-  if (weight.shape[0] % groups != 0) {
-    fail<InvalidInput>("the weight {} does not divide into {} groups", weight.label(), groups);
-  }
-  if (x.shape[1] != weight.shape[1] * groups) {
-    fail<InvalidInput>("the weight expects {} input channels but {} has {}",
-                       weight.shape[1] * groups, x.label(), x.shape[1]);
-  }
-  const Geometry sizes = geometry(inputs);
-  const int64_t parts = offset_groups(inputs);
-  if (x.shape[1] % parts != 0) {
-    fail<InvalidInput>("the channels of {} do not divide into {} groups of offsets", x.label(),
-                       parts);
-  }
-  const auto maps = [&](int64_t channels) {
-    return sizes.output_shape(x.shape[0], channels, x.rank());
-  };
-  expect_exact_shape(inputs[2], maps(parts * sizes.taps() * (x.rank() - 2)));
+  const DeformSizes all = checked_sizes(inputs);
   if (inputs.has(3)) {
-    expect_exact_shape(inputs[3], {weight.shape[0]});
+    expect_exact_shape(inputs[3], {all.outputs});
   }
-  if (inputs.has(4)) {
-    expect_exact_shape(inputs[4], maps(parts * sizes.taps()));
-  }
-  return one_output(x.dtype, maps(weight.shape[0]));
+  return one_output(inputs[0].dtype, all.output_shape());
 }
 
-void DeformConv::run(const Arguments& inputs, const Arguments& outputs) const {
-  const int64_t pixels = element_count(Sizes(outputs[0].shape).subspan(2));
-  const int64_t output_channels = outputs[0].shape[1];
-  const int64_t depth = element_count(Sizes(inputs[1].shape).subspan(1));
-  const DeformedColumns columns(*this, inputs);
-  const std::vector<double> weights = to_doubles(inputs[1].value);
-  const std::vector<double> bias =
-      inputs.has(3) ? to_doubles(inputs[3].value) : std::vector<double>(output_channels);
-
-  std::vector<double> y(outputs[0].size());
-  std::vector<double> column(groups * depth);
-  for (int64_t n = 0; n < inputs[0].shape[0]; ++n) {
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      columns.read(n, pixel, column);
-      for (int64_t m = 0; m < output_channels; ++m) {
-        const double* seen = column.data() + m / (output_channels / groups) * depth;
-        y[(n * output_channels + m) * pixels + pixel] =
-            std::transform_reduce(seen, seen + depth, weights.data() + m * depth, bias[m]);
-      }
-    }
+DeformConvFilterGradient::DeformConvFilterGradient(const Node& node) : DeformOperator(node, 3) {
+  if (window.kernel_shape.empty()) {
+    throw InvalidModel("it needs the attribute \"kernel_shape\"");
   }
-  store(y, outputs[0].value);
 }
 
-double DeformConv::flops(const Arguments& inputs, const Arguments& outputs) const {
-  const int64_t depth = element_count(Sizes(inputs[1].shape).subspan(1));
-  return 2 * static_cast<double>(outputs[0].size()) * static_cast<double>(depth);
+Shape DeformConvFilterGradient::weight_shape(const Arguments& inputs) const {
+  if (inputs[0].shape[1] % groups != 0) {
+    fail<InvalidInput>("the channels of {} do not divide into {} groups", inputs[0].label(),
+                       groups);
+  }
+  Shape shape = window.kernel_shape;
+  shape.insert(shape.begin(), {inputs[1].shape[1], inputs[0].shape[1] / groups});
+  check_shape(shape);
+  return shape;
+}
+
+std::vector<TensorType> DeformConvFilterGradient::infer(const Arguments& inputs) const {
+  const DeformSizes all = checked_sizes(inputs);
+  expect_exact_shape(inputs[1], all.output_shape());
+  return {{inputs[0].dtype, weight_shape(inputs)}, {inputs[0].dtype, {all.outputs}}};
+}
+
+std::vector<TensorType> DeformConvDataGradients::infer(const Arguments& inputs) const {
+  const DeformSizes all = checked_sizes(inputs);
+  expect_exact_shape(inputs[3], all.output_shape());
+  const DType dtype = inputs[0].dtype;
+  return {{dtype, inputs[0].shape}, {dtype, all.offset_shape()}, {dtype, all.mask_shape()}};
 }
 
 Family deform_conv_operators() {
-  return {{"DeformConv", 3, 5, 1, factory<DeformConv>}};
+  return {
+      {"DeformConv", 3, 5, 1, factory<DeformConv>},
+      {"ai.lamina.DeformConvDataGradients", 4, 5, 3, factory<DeformConvDataGradients>},
+      {"ai.lamina.DeformConvFilterGradient", 3, 4, 2, factory<DeformConvFilterGradient>},
+  };
 }
 
 }  // namespace lamina

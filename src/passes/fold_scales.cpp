@@ -3,6 +3,7 @@
 
 #include "base/elements.h"
 #include "ops/conv.h"
+#include "ops/deform_conv.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/registry.h"
@@ -20,6 +21,7 @@ struct Layer {
   /// The weight as [groups, repeats, channels / groups, run].
   int64_t groups = 1;
   int64_t repeats = 1;
+  std::size_t bias_input = 2;
 };
 
 std::optional<Layer> as_layer(const Graph& graph, const Node& node) {
@@ -35,14 +37,17 @@ std::optional<Layer> as_layer(const Graph& graph, const Node& node) {
     layer.groups = conv->groups;
     layer.channels = conv->transposed ? shape[1] * conv->groups : shape[0];
     layer.repeats = conv->transposed ? shape[0] / conv->groups : 1;
+  } else if (operator_as<DeformConv>(node) != nullptr && layer.rank >= 3) {
+    layer.channels = shape[0];
+    layer.bias_input = 3;
   } else if (gemm != nullptr && layer.rank == 2 && gemm->beta == 1) {
     layer.channels = shape[gemm->transpose_b ? 0 : 1];
     layer.repeats = gemm->transpose_b ? 1 : shape[0];
   } else {
     return std::nullopt;
   }
-  const Tensor bias = graph.constant(node.input(2));
-  if (node.input(2) != kNoValue &&
+  const Tensor bias = graph.constant(node.input(layer.bias_input));
+  if (node.input(layer.bias_input) != kNoValue &&
       (bias.dtype() != DType::float32 || bias.shape() != Shape{layer.channels})) {
     return std::nullopt;
   }
@@ -119,7 +124,7 @@ Tensor scale_weight(const Layer& layer, const std::vector<double>& scale) {
 }
 
 void fold_readers(Graph& graph, const Uses& uses, Node& node, const Layer& layer) {
-  const Tensor bias = graph.constant(node.input(2));
+  const Tensor bias = graph.constant(node.input(layer.bias_input));
   ChannelAffine total{std::vector<double>(layer.channels, 1),
                       bias ? to_doubles(bias) : std::vector<double>(layer.channels, 0)};
   const ValueId original = node.outputs[0];
@@ -145,8 +150,8 @@ void fold_readers(Graph& graph, const Uses& uses, Node& node, const Layer& layer
   if (std::ranges::any_of(total.scale, [](double scale) { return scale != 1; })) {
     node.inputs[1] = graph.add_value(graph.name(node.inputs[1]), scale_weight(layer, total.scale));
   }
-  node.inputs.resize(3);
-  node.inputs[2] =
+  node.inputs.resize(std::max(node.inputs.size(), layer.bias_input + 1), kNoValue);
+  node.inputs[layer.bias_input] =
       graph.add_value(node.name + ".bias", to_float_tensor({layer.channels}, total.shift));
 }
 

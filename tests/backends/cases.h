@@ -21,6 +21,7 @@ inline void PrintTo(const Case& entry, std::ostream* stream) {
 }
 
 std::vector<Case> convolution_cases();
+std::vector<Case> deformable_cases();
 std::vector<Case> operator_cases();
 std::vector<Case> graph_cases();
 std::vector<Case> image_cases();

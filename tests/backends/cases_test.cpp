@@ -12,7 +12,7 @@ std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (const std::vector<Case>& table :
        {convolution_cases(), operator_cases(), graph_cases(), image_cases(), quantized_cases(),
-        recurrent_cases(), transformer_cases(), typed_cases()}) {
+        recurrent_cases(), transformer_cases(), typed_cases(), deformable_cases()}) {
     cases.insert(cases.end(), table.begin(), table.end());
   }
   return cases;

@@ -54,6 +54,7 @@ rewrite cannot honour is refused by name.
 
 The domain `ai.lamina` has `ImageToTensor`, `TensorToImage`, `NormalizePlanarYUV`, and an
 `InstanceNormalization` that also gives its moments. [Camera frames](camera.md) defines them.
+It also has [the gradients of deformable convolution](deform-conv.md#onnx).
 
 ## ONNX's backend suite
 

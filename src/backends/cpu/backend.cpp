@@ -7,6 +7,7 @@
 #include "backends/cpu/ceilings.h"
 #include "backends/cpu/conv.h"
 #include "backends/cpu/copy.h"
+#include "backends/cpu/deform.h"
 #include "backends/cpu/family.h"
 #include "backends/cpu/image.h"
 #include "backends/cpu/roi_align.h"
@@ -52,8 +53,8 @@ const Area& everything() {
     const auto append = [](auto& to, const auto& from) {
       to.insert(to.end(), from.begin(), from.end());
     };
-    for (const Area& area : {basic_area(), image_area(), quantized_area(), recurrent_area(),
-                             transformer_area(), typed_area()}) {
+    for (const Area& area : {basic_area(), deformable_area(), image_area(), quantized_area(),
+                             recurrent_area(), transformer_area(), typed_area()}) {
       append(joined.families, area.families);
       append(joined.before_epilogues, area.before_epilogues);
       append(joined.after_epilogues, area.after_epilogues);

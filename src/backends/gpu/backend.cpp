@@ -23,9 +23,9 @@ constexpr int64_t kMostAxes = 8;
 const Family* family_of(const Node& node) {
   static const std::vector<Family> all = [] {
     std::vector<Family> joined;
-    for (const auto list :
-         {convolution_families, elementwise_families, fold_families, image_families,
-          matmul_families, movement_families, pool_families, resize_families, selection_families}) {
+    for (const auto list : {convolution_families, deform_families, elementwise_families,
+                            fold_families, image_families, matmul_families, movement_families,
+                            pool_families, resize_families, selection_families}) {
       std::ranges::copy(list(), std::back_inserter(joined));
     }
     return joined;

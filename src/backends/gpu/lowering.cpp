@@ -7,6 +7,7 @@
 #include "backends/gpu/wide_values.h"
 #include "base/error.h"
 #include "ops/conv.h"
+#include "ops/deform_conv.h"
 
 namespace lamina::gpu {
 namespace {
@@ -208,7 +209,8 @@ Array Lowering::allocate(ValueId id, const Layout& layout) {
 Layout Lowering::free_layout(ValueId id, Layout natural) const {
   const auto needs_pixels = [&](int reader) {
     const Node& node = builder.graph().nodes[reader];
-    return operator_as<Conv>(node) != nullptr && node.inputs[0] == id;
+    return (operator_as<Conv>(node) != nullptr || operator_as<DeformOperator>(node) != nullptr) &&
+           node.inputs[0] == id;
   };
   const bool as_pixels =
       homes_.contains(id) || std::ranges::any_of(builder.uses().readers(id), needs_pixels);

@@ -16,6 +16,7 @@ struct Family {
 };
 
 std::vector<Family> convolution_families();
+std::vector<Family> deform_families();
 std::vector<Family> elementwise_families();
 std::vector<Family> fold_families();
 std::vector<Family> image_families();

@@ -47,11 +47,6 @@ constexpr std::array kTiles = {
     Tile{"128x64_staged", 8, 2, 8, 16, 1, true},
 };
 
-/// Phones, and renderers on a processor, have 32 KiB or less, and it is no faster than their cache.
-bool has_fast_shared_memory(const Gpu& gpu) {
-  return gpu.limits.shared_bytes > 32 << 10 && !gpu.device->info().is_software;
-}
-
 std::string_view best_guess(const Product& product, const Gpu& gpu) {
   // Layers this deep come at the end of a network, where the maps are too small to fill a GPU.
   constexpr int64_t kDeep = 4096;

@@ -42,6 +42,11 @@ struct Product {
   int64_t usual_taps = taps;
 };
 
+/// Phones, and renderers on a processor, have 32 KiB or less, and it is no faster than their cache.
+inline bool has_fast_shared_memory(const Gpu& gpu) {
+  return gpu.limits.shared_bytes > 32 << 10 && !gpu.device->info().is_software;
+}
+
 /// Whether some tile keeps a thread's loops within `kMostTrips`.
 bool is_short_enough(int64_t taps, int64_t depth);
 
