@@ -11,6 +11,7 @@
 
 #include "convert.h"
 #include "cuda_tensors.h"
+#include "deform_conv.h"
 #include "lamina/cuda.h"
 
 namespace lamina::python {
@@ -304,6 +305,7 @@ void define(nb::module_& module) {
 
   module.def("version", [] { return to_text(version()); });
   module.def("devices", list_devices);
+  define_deform_convolution(module);
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
            "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none(), "tune"_a)

@@ -1,6 +1,7 @@
 // All of Lamina's C++ interface.
 #pragma once
 
+#include "lamina/deform_conv.h"
 #include "lamina/devices.h"
 #include "lamina/error.h"
 #include "lamina/named.h"

@@ -4,6 +4,7 @@ session = lamina.Session("model.onnx")
 results = session.run({"image": array})
 """
 
+import importlib
 from typing import Any
 
 from . import _native
@@ -40,3 +41,10 @@ def devices() -> list[dict[str, Any]]:
 # Tracebacks and pickles then use the public names.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> Any:
+    # Importing PyTorch takes seconds, and most users do not have it.
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -86,3 +86,21 @@ class Runner:
         """The shape of each output that has a buffer in `out`, and a new array for each other."""
 
     def cancel(self) -> None: ...
+
+class DeformConvolution:
+    """Tensors are named as the C++ arguments are, and one that is absent is left out."""
+
+    def __init__(
+        self,
+        stride: tuple[int, ...],
+        padding: tuple[int, ...],
+        dilation: tuple[int, ...],
+        groups: int,
+        backend: str,
+        device: int,
+        precision: str,
+        threads: int,
+    ) -> None: ...
+    def forward(self, tensors: list[Tagged]) -> None: ...
+    def filter_gradient(self, tensors: list[Tagged]) -> None: ...
+    def data_gradients(self, tensors: list[Tagged]) -> None: ...
