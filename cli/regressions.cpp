@@ -51,18 +51,23 @@ void find_lost_fusions(const Snapshot& before, const Snapshot& now,
 
 void find_fallbacks(const Snapshot& before, const Snapshot& now, std::vector<Regression>& found) {
   const auto places = steps_by_node(before);
-  const auto was_plain = [&](std::size_t number) {
-    return before.steps[number].backend == "reference";
+  // How far a backend is down the way from a device to the reference.
+  const auto depth = [](const std::string& backend) {
+    return backend == "reference" ? 2 : backend == "cpu" ? 1 : 0;
   };
   std::set<std::string> told;
   for (const Snapshot::Step& step : now.steps) {
+    const auto was_as_low = [&](std::size_t number) {
+      return depth(before.steps[number].backend) >= depth(step.backend);
+    };
+    const bool fell = step.backend == "reference" || step.backend != now.backend;
     for (const std::string& node : step.nodes) {
       const auto place = places.find(node);
-      // A node that is new counts too, unless the reference is all that the baseline had.
-      const bool is_known = place != places.end() ? std::ranges::any_of(place->second, was_plain)
-                                                  : before.backend == "reference";
-      if (step.backend == "reference" && !is_known && told.insert(node).second) {
-        found.push_back({"fallback", fmt::format("{} now runs on the reference", node)});
+      // A node that is new counts too, unless the baseline had no better backend.
+      const bool is_known = place != places.end() ? std::ranges::any_of(place->second, was_as_low)
+                                                  : before.backend == step.backend;
+      if (fell && !is_known && told.insert(node).second) {
+        found.push_back({"fallback", fmt::format("{} now runs on the {}", node, step.backend)});
       }
     }
   }

@@ -13,7 +13,7 @@ struct Regression {
   std::vector<std::string> details;
 };
 
-/// Lost fusions, nodes that fell to the reference, and added copies.
+/// Lost fusions, nodes that fell back, and added copies.
 std::vector<Regression> compare_steps(const Snapshot& before, const Snapshot& now);
 
 /// Both are timed. `most` is a fraction.

@@ -101,8 +101,11 @@ std::string count_steps(const Json& report) {
     }
   };
   mention("added by the engine", [](const Json& step) { return step.at("nodes").empty(); });
-  mention("on the reference",
-          [&](const Json& step) { return step.at("backend") != report.at("backend"); });
+  for (const std::string backend : {"cpu", "reference"}) {
+    mention("on the " + backend, [&](const Json& step) {
+      return step.at("backend") == backend && report.at("backend") != backend;
+    });
+  }
   return join(parts, ", ");
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 
+#include "base/remote.h"
 #include "inspect/difference.h"
 #include "lamina/error.h"
 #include "ops/control.h"
@@ -34,8 +35,9 @@ void Verifier::start(const Graph& original, std::span<const ValueId> ids,
                      std::span<const Tensor> inputs) {
   Level& level = levels_.emplace_back(original);
   for (size_t index = 0; index < ids.size(); ++index) {
-    level.local.hold(ids[index], inputs[index]);
-    level.pure.hold(ids[index], inputs[index]);
+    const Tensor input = on_host(inputs[index]);
+    level.local.hold(ids[index], input);
+    level.pure.hold(ids[index], input);
   }
 }
 

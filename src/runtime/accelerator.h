@@ -50,6 +50,9 @@ class Accelerator {
   /// Whether its plans can take this tensor where it is.
   virtual bool holds(const Tensor& tensor) const = 0;
 
+  /// The same tensor for many runs: on the device, if that can hold it, and still on the host.
+  virtual Tensor mirror(const Tensor& tensor) const = 0;
+
   /// A copy on the device of a tensor whose place is a texture.
   virtual Tensor read_texture(const Tensor& texture) const = 0;
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/os.h"
+#include "base/remote.h"
 #include "base/strided.h"
 
 #if defined(LAMINA_SANITIZE)
@@ -58,6 +59,12 @@ struct Fence {
 Tensor read(const Plan& plan, const Binding& binding, const Frame& frame) {
   if (plan.buffers[binding.placement.address.buffer].side == Side::device) {
     return frame.device->read(binding);
+  }
+  if (frame.buffers[binding.placement.address.buffer] == nullptr && frame.device != nullptr) {
+    // The caller's tensor stays on the device, and only an upload or a download names it.
+    const Buffer& buffer = plan.buffers[binding.placement.address.buffer];
+    return on_host(buffer.role == Buffer::Role::input ? frame.residence.inputs[buffer.position]
+                                                      : frame.residence.outputs[buffer.position]);
   }
   const auto& [dtype, shape] = binding.type;
   Tensor copy(dtype, shape);

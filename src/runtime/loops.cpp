@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/elements.h"
+#include "base/remote.h"
 #include "ops/checks.h"
 #include "ops/control.h"
 #include "ops/registry.h"
@@ -28,14 +30,24 @@ class Trips {
     for (size_t index = 0; index < given.size(); ++index) {
       given[index] = inputs.has(index) ? inputs[index].value : Tensor();
     }
+    // What every trip needs stays on a device. Integers mostly decide shapes and branches.
+    if (const Accelerator* device = body.target().accelerator()) {
+      staying_.resize(op.body->outputs.size());
+      for (int64_t index = 0; index < carried; ++index) {
+        staying_[index] = is_floating(given[first_carried + index].dtype());
+      }
+      for (Tensor& capture : std::span(given).last(op.captures)) {
+        capture = is_floating(capture.dtype()) ? device->mirror(capture) : capture;
+      }
+    }
   }
 
   void run(const RunControl& control) {
     control.check();
-    std::vector<Tensor> results = body_.run_sharing(given, control);
+    std::vector<Tensor> results = body_.run_sharing(given, control, staying_);
     std::move(results.begin(), results.begin() + carried_, given.begin() + first_carried_);
     for (size_t index = 0; index < collected.size(); ++index) {
-      collected[index].push_back(std::move(results[carried_ + index]));
+      collected[index].push_back(on_host(results[carried_ + index]));
     }
   }
 
@@ -71,6 +83,7 @@ class Trips {
   const Executable& body_;
   int64_t first_carried_;
   int64_t carried_;
+  Executable::Staying staying_;
 };
 
 std::vector<Tensor> repeat(const Loop& op, const Executable& body, const Arguments& inputs,
@@ -187,7 +200,7 @@ void run_loop(const Node& node, const Executable& body, Facts& facts, const RunC
   }
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (const ValueId id = node.outputs[index]; id != kNoValue) {
-      facts[id] = fact_of(results[index], facts[id].name);
+      facts[id] = fact_of(on_host(results[index]), facts[id].name);
     }
   }
 }

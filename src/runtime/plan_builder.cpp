@@ -1,6 +1,7 @@
 #include "runtime/plan_builder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/os.h"
@@ -140,6 +141,11 @@ Placement PlanBuilder::place(ValueId id, Placement placement) {
   if (value.placements[index] != placement) {
     value.placements[index] = placement;
     value.moved = true;
+  }
+  if (side == Side::device) {
+    const int64_t bytes = buffer(placement.address).bytes;
+    value.buffer_sizes.resize(value.placements.size());
+    value.moved = std::exchange(value.buffer_sizes[index], bytes) != bytes || value.moved;
   }
   return placement;
 }

@@ -79,6 +79,8 @@ class PlanBuilder {
   struct Whereabouts {
     /// Those beyond `count` are the last plan's.
     std::vector<Placement> placements;
+    /// On a device, the size of each one's buffer, which a step may copy whole.
+    std::vector<int64_t> buffer_sizes;
     std::size_t count = 0;
     /// Whether one differs from the last plan's.
     bool moved = false;

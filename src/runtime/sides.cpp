@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/elements.h"
 #include "ops/cast.h"
 #include "ops/elementwise.h"
 #include "ops/rearrange.h"
@@ -25,11 +26,14 @@ bool is_light(const Node& node) {
 /// Light nodes that feed each other, and what lies around them.
 struct LightRegion {
   bool belongs_on_host() const {
-    return !touches_device && (computes ? host_feeds && host_reads : host_feeds || host_reads);
+    return !touches_device &&
+           (is_bookkeeping || (computes ? host_feeds && host_reads : host_feeds || host_reads));
   }
 
   std::vector<int> nodes;
   bool computes = false;
+  /// It has only single integers, such as a loop's counter and condition.
+  bool is_bookkeeping = true;
   bool touches_device = false;
   bool host_feeds = false;
   bool host_reads = false;
@@ -57,6 +61,8 @@ LightRegion grow_region(const Graph& graph, const Facts& facts, const Uses& uses
     region.computes = region.computes || !only_relabels(node);
     for (const ValueId id : node.reads()) {
       meet(uses.writer(id), region.host_feeds);
+      region.is_bookkeeping =
+          region.is_bookkeeping && !is_floating(facts[id].dtype) && facts[id].size() == 1;
     }
     for (const ValueId id : node.writes()) {
       for (const int reader : uses.readers(id)) {

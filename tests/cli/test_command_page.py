@@ -135,7 +135,7 @@ def test_copies_and_lone_nodes_stand_out_with_their_reasons(page, browser):
 
 def test_a_reference_step_stands_out(page, browser):
     page("explain", tiny_models.needs_fallback())
-    assert browser.each("#stage .box.reference .badge") == ["reference"]
+    assert browser.each("#stage .box.reference .badge") == ["fallback"]
 
 
 def test_the_table_sorts(page, browser):

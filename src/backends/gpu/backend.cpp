@@ -153,6 +153,18 @@ class GpuBackend final : public Backend, private Accelerator {
            (foreign != nullptr && foreign->device == gpu_->device);
   }
 
+  Tensor mirror(const Tensor& tensor) const override {
+    const auto bytes = static_cast<int64_t>(tensor.bytes());
+    if (tensor.place() != Place::host || bytes == 0 || 2 * bytes > gpu_->limits.buffer_bytes) {
+      return tensor;
+    }
+    auto resident = std::make_shared<Resident>(gpu_, gpu_->buffer_bytes(bytes, {}));
+    resident->mirrored = tensor;
+    gpu_->perform([&](Queue& queue) { queue.upload(tensor.data(), *resident->memory, bytes); },
+                  false);
+    return Remote::tensor(tensor.dtype(), tensor.shape(), std::move(resident));
+  }
+
   Tensor read_texture(const Tensor& texture) const override {
     auto resident = std::make_shared<Resident>(
         gpu_, gpu_->buffer_bytes(static_cast<int64_t>(texture.bytes()), "the texture"));

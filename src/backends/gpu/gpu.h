@@ -1,6 +1,7 @@
 // A session's use of a device, outside of its runs.
 #pragma once
 
+#include <cstring>
 #include <filesystem>
 #include <mutex>
 
@@ -87,7 +88,11 @@ class Resident final : public Remote {
 
   Place place() const override { return Place::device; }
   void read(void* to, std::size_t bytes) const override {
-    gpu->download(*memory, to, static_cast<int64_t>(bytes));
+    if (mirrored) {
+      std::memcpy(to, mirrored.data(), bytes);
+    } else {
+      gpu->download(*memory, to, static_cast<int64_t>(bytes));
+    }
   }
 
   /// Null if the tensor is elsewhere.
@@ -97,6 +102,8 @@ class Resident final : public Remote {
 
   const std::shared_ptr<Gpu> gpu;
   const std::shared_ptr<Memory> memory;
+  /// The same elements on the host, if they came from there.
+  Tensor mirrored;
 };
 
 }  // namespace lamina::gpu

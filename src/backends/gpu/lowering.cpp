@@ -24,10 +24,11 @@ Lowering::Lowering(PlanBuilder& plan, Gpu& device, Weights& constants,
       gpu(device),
       weights(constants),
       homes_(find_concat_homes(partition, plan.facts())) {
-  // A thread writes whole quads, so a part must begin and end with one.
+  // A thread writes whole quads, so a part must begin and end with one. Nor may it lose bits there.
   std::erase_if(homes_, [&](const auto& entry) {
     const auto& [id, home] = entry;
-    return home.first_channel % kLanes != 0 || fact(id).shape[1] % kLanes != 0;
+    return home.first_channel % kLanes != 0 || fact(id).shape[1] % kLanes != 0 ||
+           size_of(storage_for(id)) > size_of(storage_for(home.concat));
   });
 }
 
@@ -55,14 +56,10 @@ Array Lowering::place(ValueId id, const Array& array) {
   return array;
 }
 
-/// What goes to the host is not rounded to halves on its way.
 DType Lowering::storage_for(ValueId id) const {
-  const Uses& uses = builder.uses();
-  const std::vector<Node>& nodes = builder.graph().nodes;
-  const auto is_hosts = [&](int reader) { return nodes[reader].side == Side::host; };
-  const bool stays_wide = uses.is_output(id) || std::ranges::any_of(uses.readers(id), is_hosts) ||
-                          is_marked_wide(nodes[uses.writer(id)]);
-  return fact(id).dtype == DType::float32 && !stays_wide ? gpu.settings.real_type : fact(id).dtype;
+  const int writer = builder.uses().writer(id);
+  const bool is_wide = writer != Uses::kNone && is_marked_wide(builder.graph().nodes[writer]);
+  return fact(id).dtype == DType::float32 && !is_wide ? gpu.settings.real_type : fact(id).dtype;
 }
 
 Array Lowering::temporary(DType stored, int64_t elements, std::string_view name) {
@@ -165,7 +162,7 @@ Array Lowering::with_quads(ValueId id, const Layout& layout) {
       return candidate;
     }
   }
-  Array copy = temporary(gpu.settings.real_type, layout.elements(value.shape), value.name);
+  Array copy = temporary(storage_for(id), layout.elements(value.shape), value.name);
   copy.strides = layout.strides(value.shape);
   add_copy(id, first, place(id, copy), copy_call(value.shape, first, copy, layout));
   return copy;

@@ -139,7 +139,16 @@ std::string_view time_tiles(Lowering& lowering, const TileChoice& choice) {
     Call call = choice.make_call(tile);
     const int result =
         std::ranges::find(call.arguments, "y", &Call::Argument::name)->array.address.buffer;
-    const std::vector<Dispatch> dispatches = lowering.compile(std::move(call));
+    std::vector<Dispatch> dispatches;
+    try {
+      dispatches = lowering.compile(std::move(call));
+    } catch (const DeviceError& error) {
+      if (lowering.gpu.device->is_lost()) {
+        throw;
+      }
+      lowering.gpu.settings.warn(fmt::format("the tile {} is dropped: {}", tile, error.what()));
+      continue;
+    }
     std::vector<double> values = bench.run(dispatches, result);
     if (best.empty()) {
       wanted = std::move(values);
@@ -155,7 +164,7 @@ std::string_view time_tiles(Lowering& lowering, const TileChoice& choice) {
       best_time = time;
     }
   }
-  return best;
+  return best.empty() ? choice.tiles[0] : best;
 }
 
 std::string_view choose_tile(Lowering& lowering, const TileChoice& choice) {
@@ -178,9 +187,26 @@ std::string_view choose_tile(Lowering& lowering, const TileChoice& choice) {
 }  // namespace
 
 std::string_view add_tiled(Lowering& lowering, StepWriter& step, const TileChoice& choice) {
-  const std::string_view tile = choose_tile(lowering, choice);
-  step.add(choice.make_call(tile));
-  return tile;
+  std::vector<std::string_view> tiles = choice.tiles;
+  std::iter_swap(tiles.begin(), std::ranges::find(tiles, choose_tile(lowering, choice)));
+  // A driver may find only now that a tile needs more registers than its threads can have.
+  std::string refusals;
+  for (const std::string_view tile : tiles) {
+    try {
+      step.add(choice.make_call(tile));
+    } catch (const DeviceError& error) {
+      if (tile == tiles.back() || lowering.gpu.device->is_lost()) {
+        throw;
+      }
+      refusals += fmt::format("the tile {} is dropped: {}; ", tile, error.what());
+      continue;
+    }
+    if (!refusals.empty()) {
+      lowering.gpu.settings.warn(fmt::format("{}{} runs instead", refusals, tile));
+    }
+    return tile;
+  }
+  throw DeviceError("the device allows no tile for it");
 }
 
 }  // namespace lamina::gpu

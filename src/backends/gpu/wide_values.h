@@ -5,10 +5,14 @@
 
 namespace lamina::gpu {
 
-/// Marks the nodes whose results are by their nature beyond a half's 65504: what is made of a wide
-/// integer or of a number that large, as a transformer's mask is, up to the next weighted sum or
-/// normalisation. As infinities they would make NaN of a row that is all masked. It is the last
-/// pass.
+/// Marks the nodes whose results must not be rounded to halves. It is the last pass. They are:
+///
+/// - What is made of a wide integer or of a number beyond 65504, as a transformer's mask is, up to
+/// the
+///   next weighted sum or normalisation; and the scores that a Softmax gets with any mask. As
+///   infinities they would make NaN of a row that is all masked.
+/// - The results of reductions, which are few and may be large, wherever they are only moved to.
+/// - All that is only moved from there on to an output or to the host.
 void mark_wide_values(Graph& graph, const PassContext& context);
 
 bool is_marked_wide(const Node& node);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "backends/gpu/backend.h"
@@ -81,6 +82,9 @@ class CountingDevice final : public gpu::Device {
     return real_->allocate(bytes);
   }
   std::shared_ptr<gpu::Program> compile(const gpu::KernelText& kernel) override {
+    if (kernel.threads > most_threads) {
+      throw DeviceError("too many registers");
+    }
     compiled.push_back(kernel.name);
     return real_->compile(kernel);
   }
@@ -96,6 +100,7 @@ class CountingDevice final : public gpu::Device {
   int allocations = 0;
   Names compiled;
   bool is_full = false;
+  int most_threads = 1024;
 
  private:
   void enter() override { turns_.push_back(std::make_unique<Turn>(*real_)); }
@@ -140,8 +145,11 @@ class GpuRuns : public OnEachGpu {
   const Executable& counted() {
     model_ = onnx::read_bytes(m.file());
     clean_up(model_.graph, {.fold = true, .fuse = true});
-    return executable_.emplace(model_.graph,
-                               Target{{gpu::make_backend(device, {.name = "counted"})}});
+    return executable_.emplace(
+        model_.graph, Target{{gpu::make_backend(
+                          device, {.name = "counted", .warn = [this](std::string_view text) {
+                                     warnings.emplace_back(text);
+                                   }})}});
   }
 
   Traffic traffic_of(FunctionRef<void()> run) {
@@ -151,6 +159,7 @@ class GpuRuns : public OnEachGpu {
     return device->traffic;
   }
 
+  Names warnings;
   TestModel m;
   const Tensor image = m.uniform({1, 4, 6, 7});
   const std::string x = m.input(image);
@@ -215,6 +224,7 @@ TEST_P(GpuRuns, ANewSizeOfImageCompilesNothing) {
   y = m.node("Resize", {m.node("Concat", {y, y}, {{"axis", int64_t{1}}}), "",
                         m.constant(make_tensor<float>({4}, {1, 1, 2, 2}))});
   m.output(m.node("Softmax", {y}, {{"axis", int64_t{1}}}));
+  m.output(m.node("Softmax", {m.node("Reshape", {y, m.integers({0, 0, -1})})}));
   const Executable& executable = counted();
   executable.run({&image, 1});
   device->compiled.clear();
@@ -287,6 +297,67 @@ TEST_P(GpuRuns, AMaskKeepsItsRangeInHalves) {
   Options halves = options();
   halves.precision = "f16";
   EXPECT_TRUE(is_close(m.load(halves).run(m.feeds())[0], m.load().run(m.feeds())[0], 5e-3));
+}
+
+TEST_P(GpuRuns, SumsAndOutputsKeepTheirRangeInHalvesWhereverTheyAreMoved) {
+  const Attributes along_channels{{"axis", int64_t{1}}};
+  const std::string large = m.input(m.uniform({1, 4, 6, 7}, 3000, 4000));
+  const std::string sums = m.node("ReduceSum", {large, m.integers({2, 3})});
+  m.output(m.node("Sqrt", {m.node("Concat", {sums, sums}, along_channels)}));
+  m.output(m.node("MatMul", {m.node("Reshape", {sums, m.integers({2, 2})}),
+                             m.constant(m.uniform({2, 3}, 0, 1))}));
+  const std::string products = m.node("Conv", {large, m.constant(m.uniform({4, 4, 1, 1}, 8, 9))});
+  m.output(m.node("Flatten", {m.node("Concat", {products, conv(x)}, along_channels)}));
+  const std::string mask = m.input(m.uniform({6, 1}, -2e9, -1e9));
+  m.output(m.node("Softmax", {m.node("Add", {conv(x), mask})}));
+  Options halves = options();
+  halves.precision = "f16";
+  const Named<Tensor> wanted = m.load().run(m.feeds());
+  for (const auto& [name, got] : m.load(halves).run(m.feeds())) {
+    EXPECT_TRUE(is_close(got, wanted.at(name), 5e-3)) << name;
+  }
+}
+
+TEST_P(GpuRuns, AStepThatGathersItsOperandsFollowsTheSizeOfTheirBuffers) {
+  const ScopedVariable limits("LAMINA_GPU_LIMITS", "least");
+  Names parts;
+  Feeds smaller{{x, image}};
+  for (int count = 0; count < 5; ++count) {
+    const std::string whole = m.input(Shape{300'000});
+    smaller.add(whole, m.uniform({8}));
+    parts.push_back(m.node("Slice", {whole, m.integers({0}), m.integers({8})}));
+  }
+  m.output(m.node("Sum", parts));
+  const Session session = m.load(options());
+  const auto arena = [](const Session& of, const Feeds& feeds) {
+    return nlohmann::json::parse(of.explain(feeds)).at("arena_bytes").get<int64_t>();
+  };
+  session.run(m.feeds());
+  EXPECT_EQ(arena(session, smaller), arena(m.load(options()), smaller));
+  EXPECT_TRUE(matches_reference(m, session, smaller));
+}
+
+TEST_P(GpuRuns, ATallWindowIsRightOrRefused) {
+  for (const int64_t height : {14'000, 29'000}) {
+    TestModel tall;
+    const std::string ones = tall.input(tall.uniform({1, 4, height, 1}, 1, 1));
+    tall.output(tall.node("AveragePool", {ones}, {{"kernel_shape", Shape{height, 1}}}));
+    const Tensor weight = tall.uniform({2, 2, height / 2, 1}, 1, 1);
+    tall.output(tall.node(
+        "Conv", {tall.input(tall.uniform({1, 4, height / 2, 1}, 1, 1)), tall.constant(weight)},
+        {{"group", int64_t{2}}}));
+    Options chosen = height < 20'000 ? options() : with_fallback();
+    chosen.warn = [](std::string_view /*message*/) {};
+    EXPECT_TRUE(matches_reference(tall, tall.load(chosen), tall.feeds()));
+  }
+}
+
+TEST_P(GpuRuns, ATileThatTheDriverRefusesGivesWayToAnother) {
+  m.output(m.node("MatMul", {m.node("Flatten", {x}), m.constant(Shape{image.size(), 5})}));
+  device->most_threads = 64;
+  EXPECT_TRUE(is_close(counted().run({&image, 1})[0], m.load().run(m.feeds())[0]));
+  EXPECT_THAT(warnings,
+              ElementsAre(HasSubstr("the tile 1x4_sliced is dropped: too many registers")));
 }
 
 TEST_P(GpuRuns, ThreadsShareASession) {

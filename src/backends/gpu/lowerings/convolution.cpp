@@ -64,10 +64,12 @@ bool takes_convolution(const Node& node, const Facts& facts) {
     return false;
   }
   const Convolution conv(node, facts);
+  const auto& [depth, height, width] = conv.geometry.axes;
   // Finding the first tap of a phase may pass each of the others.
   const int64_t taps = conv.geometry.taps() * (conv.op.transposed ? 2 : 1);
-  return conv.has_whole_quads() ? is_short_enough(taps, conv.inputs)
-                                : taps * (conv.inputs + 4) <= kMostTrips;
+  return conv.has_whole_quads()
+             ? is_short_enough(taps, conv.inputs)
+             : are_few_trips({depth.kernel * height.kernel, width.kernel, conv.inputs});
 }
 
 std::string_view add_as_product(Lowering& lowering, StepWriter& step, const Convolution& conv,

@@ -30,6 +30,18 @@ std::vector<Family> selection_families();
 /// driver ends a kernel that takes too long. No thread is given more than this.
 constexpr int64_t kMostTrips = 60'000;
 
+/// Whether loops of these lengths, each inside the one before, stay within that. Leaving one is a
+/// trip.
+inline bool are_few_trips(std::initializer_list<int64_t> lengths) {
+  double entries = 1;
+  double trips = 0;
+  for (const int64_t length : lengths) {
+    trips += entries * static_cast<double>(length + 1);
+    entries *= static_cast<double>(length);
+  }
+  return trips <= kMostTrips;
+}
+
 template <class... Operators>
 bool is_one_of(const Node& node) {
   return ((operator_as<Operators>(node) != nullptr) || ...);

@@ -6,13 +6,14 @@
 namespace lamina::gpu {
 namespace {
 
-constexpr int64_t kFoldThreads = 128;
+/// Some OpenCL drivers allow no more for a kernel with many registers.
+constexpr int64_t kFoldThreads = 64;
 /// Quads of different items that are read side by side: 128 bytes of float32.
 constexpr int64_t kAdjacentItems = 8;
 /// Fewer terms for a thread are not worth the joining.
 constexpr int64_t kLeastTermsEach = 4;
 /// One axis is folded in one go up to here.
-constexpr int64_t kMostTermsEach = 256;
+constexpr int64_t kMostTermsEach = kMostTrips / 4;
 /// Each group of the second run joins all parts of its items anew.
 constexpr int64_t kUsualMostParts = 128;
 constexpr int64_t kTermsInAPart = 32;
@@ -49,10 +50,14 @@ Fold::Fold(Lowering& lowering, StepWriter& step, Shape shape, Array x, std::opti
 
   const int64_t slots = is_along_lanes_ ? 1 : std::min(power_of_two_above(items_), kAdjacentItems);
   width_ = std::min(power_of_two_above(divide_up(terms_, kLeastTermsEach)), kFoldThreads / slots);
+  const bool is_image = std::ranges::count(folded_, true) > 1;
+  if (!is_image && terms_ > width_ * kTermsInAPart) {
+    width_ = kFoldThreads;
+  }
   const int64_t each = divide_up(terms_, width_);
-  if (std::ranges::count(folded_, true) > 1 || each > kMostTermsEach) {
+  if (is_image || each > kMostTermsEach) {
     parts_ = std::max(std::clamp<int64_t>(divide_up(each, kTermsInAPart), 1, kUsualMostParts),
-                      divide_up(each, kMostTrips / 4));
+                      divide_up(each, kMostTermsEach));
     states_ = lowering.temporary(DType::float32, 3 * kLanes * parts_ * items_, "the partial sums");
     Call call = make_call(true, parts_);
     call.define("APPLIES", 0);

@@ -11,8 +11,8 @@ bool takes_pool(const Node& node, const Facts& facts) {
   }
   const auto [depth, height, width] =
       operator_as<Pool>(node)->geometry(ArgumentList(facts, node.inputs)).axes;
-  const auto trips = [](const WindowAxis& axis) { return std::min(axis.kernel, axis.input) + 1; };
-  return (trips(depth) - 1) * trips(height) * trips(width) <= kMostTrips;
+  const auto trips = [](const WindowAxis& axis) { return std::min(axis.kernel, axis.input); };
+  return are_few_trips({trips(depth), trips(height), trips(width)});
 }
 
 void lower_pool(Lowering& lowering, const Node& node) {

@@ -19,14 +19,18 @@ bool takes_resize(const Node& node, const Facts& facts) {
   if (!takes_floats(node, facts)) {
     return false;
   }
-  size_t axes = 0;
-  double trips = 1;
+  Shape taps;
   for (const Resampling& axis :
        operator_as<Resize>(node)->resamplings(ArgumentList(facts, node.inputs))) {
-    axes += axis.identity ? 0 : 1;
-    trips *= axis.identity ? 1 : static_cast<double>(axis.taps + 1);
+    if (!axis.identity) {
+      taps.push_back(axis.taps);
+    }
   }
-  return axes <= kTables.size() && 2 * trips <= kMostTrips;
+  if (taps.size() > kTables.size()) {
+    return false;
+  }
+  taps.insert(taps.begin(), kTables.size() - taps.size(), 1);
+  return are_few_trips({taps[0], taps[1], taps[2]});
 }
 
 /// An axis that stays as it is: the one along the input's lanes, or the channels, or the longest.

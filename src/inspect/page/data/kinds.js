@@ -4,7 +4,7 @@
 const KINDS = [
   { id: "fused", title: "Fused", has: (step) => step.nodes.length > 1 },
   { id: "added", title: "Added copies", badge: "added", has: (step) => step.added },
-  { id: "reference", title: "Reference", badge: "reference", has: (step) => step.fellBack },
+  { id: "reference", title: "Fallback", badge: "fallback", has: (step) => step.fellBack },
   { id: "unfused", title: "Not fused", badge: "not fused", has: (step) => step.unfused.length > 0 },
   { id: "failed", title: "Failed", badge: "fails", has: (step) => step.check?.ok === false },
   { id: "non-finite", title: "NaN or ∞", badge: "NaN/∞", has: (step) => step.nonFinite },
@@ -19,7 +19,13 @@ function reasonsOf(step) {
   const reasons = [
     step.check?.difference && { kind: "failed", reason: step.check.difference },
     step.reason && { kind: "added", reason: step.reason },
-    step.fellBack && { kind: "reference", reason: "no tuned kernel: it runs in plain loops" },
+    step.fellBack && {
+      kind: "reference",
+      reason:
+        step.backend === "cpu"
+          ? "it runs on the processor"
+          : "no tuned kernel: it runs in plain loops",
+    },
     ...[...byReason.values()].map((entry) => ({ ...entry, kind: "unfused" })),
   ];
   return reasons.filter(Boolean);

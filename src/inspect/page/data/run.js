@@ -57,7 +57,7 @@ function readRun({ title, profile, verification }) {
       added,
       // Of a step between two plans, only the names of the results are known.
       outputs: step.results?.map((name) => ({ name })) ?? step.outputs,
-      fellBack: step.backend === "reference" && profile.backend !== "reference",
+      fellBack: step.backend !== profile.backend,
       label: added ? step.kernel : labelOf(step.ops),
       // A view, which only gives memory another name.
       free: step.bytes === 0 && step.flops === 0 && step.backend !== "reference",
