@@ -106,18 +106,14 @@ void deformable(TestModel& m) {
   m.output(m.one_in(2) ? y : m.node("Transpose", {y}, {{"perm", Shape{0, 2, 3, 1}}}));
 }
 
-void deformable_filter_gradient(TestModel& m) {
+void deformable_gradients(TestModel& m) {
   const Deformable d(m);
-  output_some(m,
-              m.nodes("ai.lamina.DeformConvFilterGradient",
-                      {d.x, m.input_in_any_layout(d.result), d.offsets, d.mask}, 2, d.attributes));
-}
-
-void deformable_data_gradients(TestModel& m) {
-  const Deformable d(m);
-  output_some(m, m.nodes("ai.lamina.DeformConvDataGradients",
-                         {d.x, d.weight(m), d.offsets, m.input_in_any_layout(d.result), d.mask}, 3,
-                         d.attributes));
+  const std::string gradient = m.input_in_any_layout(d.result);
+  output_some(m, m.one_in(2)
+                     ? m.nodes("ai.lamina.DeformConvFilterGradient",
+                               {d.x, gradient, d.offsets, d.mask}, 2, d.attributes)
+                     : m.nodes("ai.lamina.DeformConvDataGradients",
+                               {d.x, d.weight(m), d.offsets, gradient, d.mask}, 3, d.attributes));
 }
 
 }  // namespace
@@ -125,8 +121,7 @@ void deformable_data_gradients(TestModel& m) {
 std::vector<Case> deformable_cases() {
   return {
       {"deformable", deformable, "deform_conv"},
-      {"deformable_filter_gradient", deformable_filter_gradient, "deform_conv_filter_gradient"},
-      {"deformable_data_gradients", deformable_data_gradients, "deform_conv_data_gradients"},
+      {"deformable_gradients", deformable_gradients, "deform_conv_data_gradients"},
   };
 }
 

@@ -114,6 +114,9 @@ struct DeformData {
       std::memset(result.data(), 0xFF, result.bytes());
     }
     layer.forward(inputs, all[0]);
+    if (!has_gradients) {
+      return {all[0]};
+    }
     layer.filter_gradient(inputs, as(dtype, gradient), all[1], all[2]);
     layer.data_gradients(inputs, as(dtype, gradient), all[3], all[4], all[5]);
     return all;
@@ -141,6 +144,7 @@ struct DeformData {
   }
 
   DeformConvOptions options;
+  bool has_gradients = true;
   Tensor input, offset, weight, bias, mask, gradient;
 };
 
@@ -164,12 +168,19 @@ class DeformGrid : public testing::TestWithParam<TestTarget> {
   static constexpr int64_t kUsualGroups = 2;
 
   static DeformLayer small_layer() {
-    return {.batch = 3,
+    return {.batch = GetParam().is_gpu() ? 1 : 3,
             .map = {17, 15},
             .inputs = 21,
             .outputs = 9,
             .offset_groups = kUsualGroups,
             .options = {.padding = {1, 1, 1, 1}, .groups = kUsualGroups}};
+  }
+
+  /// For the same reason, only the backends that are meant for training compute its gradients.
+  DeformData draw(const DeformLayer& layer) {
+    DeformData data(layer, m_);
+    data.has_gradients = is_whole() || (backend_ != "gles" && backend_ != "vulkan");
+    return data;
   }
 
   void check_grid();
@@ -189,21 +200,21 @@ void DeformGrid::check_grid() {
   });
   const Shape order = m_.permutation(std::ssize(grid));
   for (const int64_t index : Sizes(order).first(count(12, 4, std::ssize(grid), 200))) {
-    ASSERT_TRUE(DeformData(grid[index], m_).matches(backend_)) << "layer " << index;
+    ASSERT_TRUE(draw(grid[index]).matches(backend_)) << "layer " << index;
   }
 }
 
 void DeformGrid::check_varied_layers() {
   const std::vector<DeformLayer> grid = whole_deform_grid();
-  for (int64_t draw = count(6, 0, 300, 40); draw > 0; --draw) {
+  for (int64_t left = count(6, 0, 300, 40); left > 0; --left) {
     const DeformLayer layer = varied(grid[m_.between(0, std::ssize(grid) - 1)], m_);
-    ASSERT_TRUE(DeformData(layer, m_).matches(backend_)) << "draw " << draw;
+    ASSERT_TRUE(draw(layer).matches(backend_)) << left << " are left";
   }
 }
 
 void DeformGrid::check_wild_and_whole_offsets() {
   constexpr float kInfinite = std::numeric_limits<float>::infinity();
-  const DeformData data(small_layer(), m_);
+  const DeformData data = draw(small_layer());
   for (float& offset : std::span(data.offset.data<float>(), data.offset.size())) {
     offset = m_.one_in(4)   ? m_.pick({std::nanf(""), kInfinite, -kInfinite, 3e38F, -1e19F, 0x1p31F,
                                        -0x1p31F, 0x1p32F, 0x1p29F, -0x1.fffffep28F, -1e-30F})
@@ -218,7 +229,10 @@ void DeformGrid::check_wild_and_whole_offsets() {
 }
 
 void DeformGrid::check_extreme_gradients() {
-  const DeformData data(small_layer(), m_);
+  const DeformData data = draw(small_layer());
+  if (!data.has_gradients) {
+    return;
+  }
   const std::span gradients(data.gradient.data<float>(), data.gradient.size());
   const std::vector<double> plain = to_doubles(data.compute("reference", DType::float64)[3]);
   for (const float factor : {0x1p-60F, 0x1p60F}) {

@@ -41,9 +41,6 @@ TEST(CudaDeformable, RunsOnTensorCores) {
 }
 
 TEST(CudaDeformable, WorksInTheCallersMemoryWithoutWaiting) {
-  if (!takes_whole_gpu_grids()) {
-    return;  // It compiles a dozen kernels.
-  }
   TestModel m;
   const std::vector<Tensor> given = {m.uniform({2, 8, 5, 6}), m.uniform({2, 18, 5, 6}),
                                      m.uniform({6, 8, 3, 3}), m.uniform({6}),

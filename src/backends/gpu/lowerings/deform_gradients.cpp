@@ -192,7 +192,7 @@ class DataGradientsWriter {
     const Layout layout = Layout::like(shape, values.strides);
     Call call("deform_largest");
     call.walk(shape, layout.row_axes, layout.lane_axis);
-    call.load("x", values);
+    call.bind_and_follow("x", values, Call::Use::read_elements);
     call.bind("largest", largest_, Call::Use::update);
     call.pass("slot", slot);
     call.launch_for_quads();
