@@ -215,8 +215,8 @@ def working_bytes(layer: Layer, threads: int) -> int:
 
 
 def report(layer: Layer, seconds: dict[tuple[str, str], float]) -> None:
-    print(f"\n### {layer}\n")
-    print("| Operation | Engine | ms | GFLOP/s | Lamina's lead |\n| --- | --- | --- | --- | --- |")
+    print(f"\n| {layer} | Engine | ms | GFLOP/s | Lamina's lead |")
+    print("| --- | --- | --- | --- | --- |")
     for name, products in PRODUCTS.items():
         for engine, ours in zip(ENGINES, (None, "Lamina", None, "lamina.torch"), strict=True):
             if (own := seconds.get((name, engine))) is not None:
