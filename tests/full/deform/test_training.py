@@ -66,5 +66,5 @@ def test_training_follows_torchvision_and_repeats_exactly(device):
     print(f"loss {losses[0]:.3f} to {losses[-1]:.3f}, off by {(losses - expected).abs().max():.1e}")
     assert losses[-10:].mean() < losses[:10].mean() / 2
     assert weights["1.steering.weight"].abs().max() > 0.01
-    torch.testing.assert_close(losses, expected, rtol=0, atol=1e-2)
+    torch.testing.assert_close(losses, expected, rtol=0, atol=2e-3)
     torch.testing.assert_close(weights, again, rtol=0, atol=0)
