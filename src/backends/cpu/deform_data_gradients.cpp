@@ -15,8 +15,8 @@ class DeformDataGradients {
       : kernels_(&lowering.kernels),
         offsets_(lowering, step, node, scratch),
         weight_(offsets_.sizes, lowering.kernels.lanes),
-        input_(lowering, step, node.inputs[0], has_unit_stride),
-        gradient_(lowering, step, node.inputs[3], has_unit_stride),
+        input_(lowering, step, node.inputs[0], kHasUnitStride),
+        gradient_(lowering, step, node.inputs[3], kHasUnitStride),
         tiles_(offsets_.sizes.geometry.output_pixels(), 48, 48) {
     const DeformSizes& sizes = offsets_.sizes;
     cut_into_bands();
@@ -71,7 +71,7 @@ class DeformDataGradients {
     int64_t weight_offset;
   };
 
-  static constexpr auto has_unit_stride = [](const DeformMaps& maps) {
+  static constexpr auto kHasUnitStride = [](const DeformMaps& maps) {
     return maps.has_unit_stride();
   };
 
