@@ -55,7 +55,8 @@ void check_texts(const std::filesystem::path& folder, size_t part = 0, size_t pa
     const std::string variant = variant_of(text);
     for (const int architecture : {75, 80, 90}) {
       if ((!is_for_tensor_cores || is_for_turing == (architecture == 75)) &&
-          seen.emplace(architecture, variant).second && seen.size() % parts == part) {
+          seen.emplace(architecture, variant).second &&
+          std::hash<std::string>()(variant) % parts == part) {
         EXPECT_TRUE(compiles_without_spills(compiler, text, architecture)) << file;
       }
     }

@@ -23,10 +23,12 @@ using namespace gpu::cuda;
 /// The size of the type, and then that of what it points at, unless that is opaque.
 template <class T>
 void describe_type(std::vector<std::size_t>& sizes) {
+  // NOLINTBEGIN(bugprone-sizeof-expression)
   sizes.push_back(sizeof(T) + (std::is_pointer_v<T> ? 100 : 0));
   if constexpr (std::is_pointer_v<T> && requires { sizeof(std::remove_pointer_t<T>); }) {
     describe_type<std::remove_pointer_t<T>>(sizes);
   }
+  // NOLINTEND(bugprone-sizeof-expression)
 }
 
 template <class Result, class... Parameters>
