@@ -182,8 +182,6 @@ def networks(device: str) -> Iterator[tuple[list[str], bool]]:
 
 
 # Each takes PyTorch's device, and yields the rows of a table with whether Lamina was right in them.
-# Deformable convolution against torchvision's is one more of these, on `under_graph` and
-# `milliseconds`.
 TABLES = [networks]
 
 
