@@ -45,6 +45,7 @@ using Compilation = struct OpaqueCompilation*;
   X(kNonBlockingStream, 1, CU_STREAM_NON_BLOCKING)                               \
   X(kUntimedEvent, 2, CU_EVENT_DISABLE_TIMING)
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define LAMINA_DEFINE(name, value, theirs) constexpr int name = (value);
 LAMINA_CUDA_CONSTANTS(LAMINA_DEFINE)
 #undef LAMINA_DEFINE
