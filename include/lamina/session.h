@@ -54,12 +54,13 @@ struct Image {
 };
 
 struct Options {
-  /// "cpu"; "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops over the file's own
-  /// nodes, slow and simple to trust.
+  /// "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops over the
+  /// file's own nodes, slow and simple to trust.
   std::string backend = "cpu";
   /// Which of the backend's devices.
   int device = 0;
-  /// Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits and still sums in 32.
+  /// Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits and still sums in 32. On
+  /// "cuda", "tf32" multiplies float32 tensors on the tensor cores, with 10 bits of mantissa.
   std::string precision = "f32";
   /// The most threads that one run uses, the caller's among them. By default `LAMINA_THREADS`,
   /// else the cores that this process may use.
