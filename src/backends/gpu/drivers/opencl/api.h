@@ -8,18 +8,17 @@
 
 namespace lamina::gpu::opencl {
 
-#define LAMINA_OPENCL_FUNCTIONS(X)                                                                \
-  X(clBuildProgram)                                                                               \
-  X(clCreateBuffer)                                                                               \
-  X(clCreateCommandQueue) X(clCreateContext) X(clCreateKernel) X(clCreateProgramWithBinary)       \
-      X(clCreateProgramWithSource) X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel)       \
-          X(clEnqueueReadBuffer) X(clEnqueueWriteBuffer) X(clFinish) X(clFlush) X(clGetDeviceIDs) \
-              X(clGetDeviceInfo) X(clGetEventInfo) X(clGetEventProfilingInfo)                     \
-                  X(clGetKernelWorkGroupInfo) X(clGetPlatformIDs) X(clGetPlatformInfo)            \
-                      X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseCommandQueue)       \
-                          X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel)                \
-                              X(clReleaseMemObject) X(clReleaseProgram) X(clSetKernelArg)         \
-                                  X(clWaitForEvents)
+// clang-format off
+#define LAMINA_OPENCL_FUNCTIONS(X) \
+  X(clBuildProgram) X(clCreateBuffer) X(clCreateCommandQueue) X(clCreateContext) \
+  X(clCreateKernel) X(clCreateProgramWithBinary) X(clCreateProgramWithSource) \
+  X(clEnqueueMarkerWithWaitList) X(clEnqueueNDRangeKernel) X(clEnqueueReadBuffer) \
+  X(clEnqueueWriteBuffer) X(clFinish) X(clFlush) X(clGetDeviceIDs) X(clGetDeviceInfo) \
+  X(clGetEventInfo) X(clGetEventProfilingInfo) X(clGetKernelWorkGroupInfo) X(clGetPlatformIDs) \
+  X(clGetPlatformInfo) X(clGetProgramBuildInfo) X(clGetProgramInfo) X(clReleaseCommandQueue) \
+  X(clReleaseContext) X(clReleaseEvent) X(clReleaseKernel) X(clReleaseMemObject) \
+  X(clReleaseProgram) X(clSetKernelArg) X(clWaitForEvents)
+// clang-format on
 
 struct Api {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name
