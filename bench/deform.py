@@ -29,7 +29,13 @@ Operations = dict[str, Callable[[], Any]]
 
 FEEDS = ("input", "offset", "mask")
 # The products that each operation has.
-PRODUCTS = {"forward": 1, "filter gradient": 1, "data gradients": 1, "forward and backward": 3}
+PRODUCTS = {
+    "forward": 1,
+    "filter gradient": 1,
+    "data gradients": 1,
+    "backward": 2,
+    "forward and backward": 3,
+}
 
 
 @dataclass(frozen=True)
@@ -134,8 +140,11 @@ def through_pytorch(function: Any, arrays: Arrays, threads: int, device: str) ->
         "forward": lambda: finished(forward()),
         "forward and backward": lambda: backward(*forward(*tensors)),
     }
-    # On the CPU, torchvision would take minutes to show that it always computes every gradient.
-    if device == "cuda" or function.__module__.startswith("lamina"):
+    if device == "cuda":
+        for_all = forward(*tensors)
+        operations["backward"] = lambda: backward(*for_all)
+    # torchvision always computes every gradient.
+    if function.__module__.startswith("lamina"):
         for_filter, for_data = forward("weight", "bias"), forward(*FEEDS)
         operations["filter gradient"] = lambda: backward(*for_filter)
         operations["data gradients"] = lambda: backward(*for_data)

@@ -203,16 +203,6 @@ void NodeCalls::run_in_place(const Plan& plan, std::span<const Tensor> inputs,
 }
 
 void NodeCalls::run(const NodeCall& call) {
-  std::vector<DenseInput> dense;
-  std::vector<Tensor> inputs;
-  std::vector<TensorType> types;
-  for (const NodeCall::Argument& input : call.inputs) {
-    if (is_given(input)) {
-      check_address(input.view, input.name);
-      const Tensor& tensor = inputs.emplace_back(dense.emplace_back(input.view).tensor);
-      types.push_back({tensor.dtype(), tensor.shape()});
-    }
-  }
   std::vector<const NodeCall::Argument*> wanted;
   for (const NodeCall::Argument& output : call.outputs) {
     if (is_given(output)) {
@@ -222,6 +212,16 @@ void NodeCalls::run(const NodeCall& call) {
   }
   if (wanted.empty()) {
     return;
+  }
+  std::vector<DenseInput> dense;
+  std::vector<Tensor> inputs;
+  std::vector<TensorType> types;
+  for (const NodeCall::Argument& input : call.inputs) {
+    if (is_given(input)) {
+      check_address(input.view, input.name);
+      const Tensor& tensor = inputs.emplace_back(dense.emplace_back(input.view).tensor);
+      types.push_back({tensor.dtype(), tensor.shape()});
+    }
   }
   const Executable& program =
       executable(key_of(call, dense), [&] { return graph_of(call, dense); });

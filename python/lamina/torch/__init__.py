@@ -7,7 +7,7 @@ PyTorch is needed only by this package, and Lamina does not link against it.
 # mypy: disable-error-code="import-not-found", allow-subclassing-any
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ Pair = int | Sequence[int]
 
 
 def _pair(name: str, value: Pair) -> tuple[int, int]:
-    values = tuple(value) if isinstance(value, Sequence) else (value, value)
+    values = tuple(map(int, value)) if isinstance(value, Iterable) else (value, value)
     if len(values) != 2:
         raise ValueError(f"{name} must be one number or two, not {value}")
     return values[0], values[1]

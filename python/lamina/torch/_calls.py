@@ -59,6 +59,8 @@ def _tag(name: str, tensor: Tensor, device: torch.device, writes: bool) -> Tagge
     tensor = tensor.detach()
     if tensor.is_cuda:
         return name, code, view_of(name, tensor, writes=writes)
+    # numpy() forbids resizing a storage for good, so it gets an alias with a storage of its own.
+    tensor = torch.from_dlpack(tensor)
     # NumPy has no bfloat16, and the code says what the bits mean.
     return name, code, (tensor.view(torch.int16) if tensor.itemsize == 2 else tensor).numpy()
 

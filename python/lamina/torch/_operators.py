@@ -14,6 +14,10 @@ from torch import Tensor
 
 from ._calls import Mismatch, call
 
+# A call is a CUDA graph of its own, so `torch.compile` must leave it out of those it captures.
+# PyTorch has the tag from 2.8 on.
+_TAGS = {"tags": [torch.Tag.cudagraph_unsafe]} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+
 
 def output_shape(input: Tensor, weight: Tensor, window: Sequence[int]) -> list[int]:
     if input.dim() != 4 or weight.dim() != 4:
@@ -56,7 +60,7 @@ def _new_gradients(
     return [input.new_empty(shape) for shape, wanted in zip(shapes, needed, strict=True) if wanted]
 
 
-@torch.library.custom_op("lamina::deform_conv2d", mutates_args=())
+@torch.library.custom_op("lamina::deform_conv2d", mutates_args=(), **_TAGS)
 def deform_conv2d(
     input: Tensor,
     offset: Tensor,
@@ -71,7 +75,7 @@ def deform_conv2d(
     return output
 
 
-@torch.library.custom_op("lamina::deform_conv2d_backward", mutates_args=())
+@torch.library.custom_op("lamina::deform_conv2d_backward", mutates_args=(), **_TAGS)
 def _gradients(
     output_gradient: Tensor,
     input: Tensor,

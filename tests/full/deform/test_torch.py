@@ -159,8 +159,20 @@ def test_only_the_gradients_that_are_needed_are_computed():
         assert torch.equal(given[name].grad, want[index + 1])
 
 
-def test_an_empty_batch():
-    output, *gradients = results(deform_conv2d, draw(batch=0), torch.float32)
+def test_the_caller_s_tensors_can_still_be_resized():
+    given = {key: tensor.float() for key, tensor in draw().items()}
+    output = deform_conv2d(**given, **WINDOW)
+    assert all(tensor.untyped_storage().resizable() for tensor in (output, *given.values()))
+
+
+def test_a_pair_may_be_an_array():
+    arrays = {name: np.array(pair) for name, pair in WINDOW.items()}
+    assert torch.equal(deform_conv2d(**draw(), **arrays), deform_conv2d(**draw(), **WINDOW))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_empty_batch(device):
+    output, *gradients = results(deform_conv2d, draw(batch=0), torch.float32, device=device)
     assert output.shape == (0, 4, 4, 8)
     assert not any(gradient.any() for gradient in gradients)
 
