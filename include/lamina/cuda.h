@@ -13,7 +13,7 @@ namespace lamina {
 /// `Runner::run`. The view keeps the address and the strides to itself: its `data()` is null.
 ///
 /// A run goes onto the stream, after what that holds. If nothing has to come back to the host, it
-/// returns without waiting, and the memory must last until the stream has got past it. With no
+/// may return without waiting, and the memory must last until the stream has got past it. With no
 /// stream, it takes the default one and waits.
 ///
 /// Throws `InvalidInput` unless the elements are aligned and in a device's memory.

@@ -99,19 +99,25 @@ class Bench {
 };
 
 /// Sums in another order round otherwise, and an epilogue such as Floor magnifies that in a few
-/// elements. A faulty tile is wrong in many.
+/// elements. A faulty tile is wrong in many, or in a stretch of neighbours.
 bool agree(const std::vector<double>& got, const std::vector<double>& want) {
   double squares = 0;
   for (const double value : want) {
     squares += std::isfinite(value) ? value * value : 0;
   }
   const double typical = std::sqrt(squares / static_cast<double>(want.size()));
+  constexpr size_t kLongestStretch = 7;
   size_t differing = 0;
+  size_t stretch = 0;
   for (size_t index = 0; index < want.size(); ++index) {
     const double a = got[index];
     const double b = want[index];
     const bool is_close = std::abs(a - b) <= 1e-2 * (std::abs(b) + typical);
-    differing += is_close || a == b || (std::isnan(a) && std::isnan(b)) ? 0 : 1;
+    stretch = is_close || a == b || (std::isnan(a) && std::isnan(b)) ? 0 : stretch + 1;
+    differing += stretch > 0 ? 1 : 0;
+    if (stretch > kLongestStretch) {
+      return false;
+    }
   }
   return differing <= want.size() / 1000;
 }

@@ -42,9 +42,10 @@ TEST(CudaDeformable, RunsOnTensorCores) {
 
 TEST(CudaDeformable, WorksInTheCallersMemoryWithoutWaiting) {
   TestModel m;
-  const std::vector<Tensor> given = {m.uniform({2, 8, 5, 6}), m.uniform({2, 18, 5, 6}),
-                                     m.uniform({6, 8, 3, 3}), m.uniform({6}),
-                                     m.uniform({2, 9, 5, 6}), m.uniform({2, 6, 5, 6})};
+  // With 128 outputs or more, the filter's gradient takes its tall tile.
+  const std::vector<Tensor> given = {m.uniform({2, 8, 5, 6}),   m.uniform({2, 18, 5, 6}),
+                                     m.uniform({130, 8, 3, 3}), m.uniform({130}),
+                                     m.uniform({2, 9, 5, 6}),   m.uniform({2, 130, 5, 6})};
   const auto run = [](const std::string& backend, std::span<const TensorView> in,
                       std::span<const TensorView> out, FunctionRef<void()> between_turns) {
     const DeformConvolution layer({.padding = {1, 1, 1, 1}, .backend = backend});

@@ -43,8 +43,10 @@ struct Product {
 };
 
 /// Phones, and renderers on a processor, have 32 KiB or less, and it is no faster than their cache.
+/// An emulator of CUDA gets the kernels that the hardware would.
 inline bool has_fast_shared_memory(const Gpu& gpu) {
-  return gpu.limits.shared_bytes > 32 << 10 && !gpu.device->info().is_software;
+  const DeviceInfo& info = gpu.device->info();
+  return gpu.limits.shared_bytes > 32 << 10 && (!info.is_software || info.dialect == Dialect::cuda);
 }
 
 /// Whether some tile keeps a thread's loops within `kMostTrips`.

@@ -74,12 +74,16 @@ class CudaBatch final : public Batch {
 
   bool is_done() override {
     const CudaDevice::Scope scope(device_);
-    return cu().query_event(end_) != kNotReady;
+    const Status status = cu().query_event(end_);
+    is_submitted_ = status != kSuccess;
+    return status != kNotReady;
   }
 
   std::optional<double> finish() override {
     const CudaDevice::Scope scope(device_);
-    device_.check(cu().wait_for_event(end_), "running a submission");
+    if (is_submitted_) {
+      device_.check(cu().wait_for_event(end_), "running a submission");
+    }
     is_submitted_ = false;
     for (const auto& [from, to, bytes] : deliveries_) {
       std::memcpy(to, from, bytes);

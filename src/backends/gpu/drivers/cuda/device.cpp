@@ -208,6 +208,9 @@ CudaMemory::~CudaMemory() {
     return;
   }
   if (const CudaDevice::Scope scope(*owner); scope) {
+    if (was_exported) {
+      cu().wait_for_context();
+    }
     cu().free(address);
   }
 }

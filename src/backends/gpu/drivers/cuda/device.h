@@ -54,6 +54,9 @@ class CudaDevice final : public DriverDevice {
   /// Has later submissions wait for what a caller's stream holds now. It may be destroyed already.
   void take_back(Stream stream) noexcept;
 
+  /// Throws `InvalidInput` if the caller is capturing the stream into a graph.
+  void refuse_capture(Stream stream);
+
  private:
   void enter() override;
   void leave() noexcept override;
@@ -61,7 +64,6 @@ class CudaDevice final : public DriverDevice {
   std::shared_ptr<Program> compile_text(const KernelText& kernel) override;
   std::shared_ptr<Program> load_binary(const KernelText& kernel, std::string_view binary) override;
 
-  void refuse_capture(Stream stream);
   void join(Stream waiting, Stream awaited);
   void release() noexcept;
 
@@ -89,6 +91,8 @@ class CudaMemory final : public DriverMemory {
   Pointer address = 0;
   /// For a buffer that the caller owns: the stream that it uses it on.
   std::optional<Stream> stream;
+  /// Whether another library's work may still read it.
+  mutable std::atomic<bool> was_exported = false;
 };
 
 class CudaProgram final : public DriverProgram {

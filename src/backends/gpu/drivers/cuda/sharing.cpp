@@ -29,6 +29,11 @@ ImportedMemory import_cuda_memory(std::uintptr_t address, int64_t bytes, void* s
                        address);
   }
   const auto device = std::static_pointer_cast<DriverDevice>(open_device("cuda", *ordinal));
+  {
+    // Now, since a run makes calls before its submission that would break the capture.
+    const cuda::CudaDevice::Scope scope(*device);
+    static_cast<cuda::CudaDevice&>(*device).refuse_capture(static_cast<cuda::Stream>(stream));
+  }
   auto memory = std::make_shared<cuda::CudaMemory>(device, bytes);
   memory->address = address;
   memory->stream = static_cast<cuda::Stream>(stream);
@@ -45,6 +50,7 @@ std::shared_ptr<void> export_cuda_memory(const std::shared_ptr<Memory>& memory, 
   auto* device = static_cast<cuda::CudaDevice*>(own.owner.get());
   auto* reader = static_cast<cuda::Stream>(stream);
   device->hand_over(reader);
+  own.was_exported = true;
   return {std::bit_cast<void*>(own.address),
           [memory, device, reader](void* /*address*/) { device->take_back(reader); }};
 }
