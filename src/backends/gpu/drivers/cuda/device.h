@@ -1,6 +1,7 @@
 // A CUDA device, in its primary context, which PyTorch and CUDA's runtime use too.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "backends/gpu/drivers/cuda/compiler.h"
