@@ -19,20 +19,18 @@ namespace lamina::gpu::gles {
   X(eglDestroyContext) X(eglDestroySurface) X(eglGetCurrentContext) X(eglGetCurrentDisplay) \
   X(eglGetCurrentSurface) X(eglGetDisplay) X(eglGetError) X(eglGetProcAddress) X(eglInitialize) \
   X(eglMakeCurrent) X(eglQueryAPI) X(eglQueryContext) X(eglQueryString)
-// clang-format on
 
-// clang-format off
 #define LAMINA_GL_FUNCTIONS(X) \
   X(glActiveTexture) X(glAttachShader) X(glBeginQuery) X(glBindBuffer) X(glBindBufferBase) \
-  X(glBindBufferRange) X(glBindSampler) X(glBufferData) X(glBufferSubData) X(glClientWaitSync) \
-  X(glCompileShader) X(glCopyBufferSubData) X(glCreateProgram) X(glCreateShader) \
-  X(glDeleteBuffers) X(glDeleteQueries) X(glDeleteSamplers) X(glDeleteShader) X(glDeleteSync) \
-  X(glDeleteTextures) X(glDetachShader) X(glDispatchCompute) X(glEndQuery) X(glFenceSync) \
-  X(glFinish) X(glFlush) X(glGenBuffers) X(glGenQueries) X(glGenSamplers) X(glGenTextures) \
-  X(glGetError) X(glGetInteger64i_v) X(glGetInteger64v) X(glGetIntegeri_v) X(glGetIntegerv) \
-  X(glGetProgramBinary) X(glGetProgramInfoLog) X(glGetProgramiv) X(glGetQueryiv) \
-  X(glGetShaderInfoLog) X(glGetShaderSource) X(glGetShaderiv) X(glGetString) \
-  X(glGetTexLevelParameteriv) X(glGetTexParameteriv) X(glIsShader) X(glIsTexture) \
+  X(glBindBufferRange) X(glBindSampler) X(glBindTexture) X(glBufferData) X(glBufferSubData) \
+  X(glClientWaitSync) X(glCompileShader) X(glCopyBufferSubData) X(glCreateProgram) \
+  X(glCreateShader) X(glDeleteBuffers) X(glDeleteProgram) X(glDeleteQueries) X(glDeleteSamplers) \
+  X(glDeleteShader) X(glDeleteSync) X(glDeleteTextures) X(glDetachShader) X(glDispatchCompute) \
+  X(glEndQuery) X(glFenceSync) X(glFinish) X(glFlush) X(glGenBuffers) X(glGenQueries) \
+  X(glGenSamplers) X(glGenTextures) X(glGetError) X(glGetInteger64i_v) X(glGetInteger64v) \
+  X(glGetIntegeri_v) X(glGetIntegerv) X(glGetProgramBinary) X(glGetProgramInfoLog) \
+  X(glGetProgramiv) X(glGetQueryiv) X(glGetShaderInfoLog) X(glGetShaderSource) X(glGetShaderiv) \
+  X(glGetString) X(glGetTexLevelParameteriv) X(glGetTexParameteriv) X(glIsShader) X(glIsTexture) \
   X(glLinkProgram) X(glMapBufferRange) X(glMemoryBarrier) X(glPixelStorei) X(glProgramBinary) \
   X(glProgramParameteri) X(glSamplerParameteri) X(glShaderSource) X(glTexParameteri) \
   X(glTexStorage2D) X(glTexSubImage2D) X(glUniform4iv) X(glUnmapBuffer) X(glUseProgram)
