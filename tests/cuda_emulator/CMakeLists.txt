@@ -10,7 +10,7 @@ target_compile_definitions(lamina_cuda_emulator PRIVATE
   EMULATOR_CACHE="${CMAKE_CURRENT_BINARY_DIR}/kernels")
 target_link_libraries(lamina_cuda_emulator PRIVATE lamina_flags ${CMAKE_DL_LIBS})
 # The sanitizers cannot follow its fibers. With its own operator new, it stays out of the tests'
-# counts of allocations, as a real driver does.
+# counts of allocations, as a real driver does. Its templates must then be its own too.
 target_compile_options(lamina_cuda_emulator PRIVATE -O2 -fno-sanitize=all)
 target_link_options(lamina_cuda_emulator PRIVATE
-  -fno-sanitize=all -static-libstdc++ LINKER:--exclude-libs,ALL)
+  -fno-sanitize=all -static-libstdc++ LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
