@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "cuda_emulator/exports.h"
 #include "cuda_emulator/grid.h"
@@ -68,6 +69,9 @@ struct Driver {
   OpaqueContext contexts[2];
   std::map<Pointer, std::unique_ptr<Allocation>> allocations;
   std::size_t device_bytes = 0;
+  /// As with a real driver, what a process still holds at its exit is no leak.
+  std::set<const void*> handles;
+  std::mutex handles_mutex;
 };
 
 Driver& driver();
@@ -84,12 +88,16 @@ Status in_context(const Body& body) {
 
 template <class T>
 T* make_handle(T value) {
-  return std::make_unique<T>(std::move(value)).release();
+  T* handle = std::make_unique<T>(std::move(value)).release();
+  const std::lock_guard lock(driver().handles_mutex);
+  driver().handles.insert(handle);
+  return handle;
 }
 
 template <class T>
 Status destroy_handle(T* handle) {
-  const std::lock_guard lock(driver().mutex);
+  const std::scoped_lock lock(driver().mutex, driver().handles_mutex);
+  driver().handles.erase(handle);
   std::default_delete<T>()(handle);
   return kSuccess;
 }
