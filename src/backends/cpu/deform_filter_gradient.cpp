@@ -2,6 +2,8 @@
 // taps times channels, which are sampled straight into panels. A task has a block of the columns
 // and a share of the tiles. Each share has sums of its own, and these are added up in order.
 
+#include <numeric>
+
 #include "backends/cpu/deform_sampling.h"
 
 namespace lamina::cpu {
@@ -150,27 +152,37 @@ class DeformFilterGradient {
     }
   }
 
-  void sum_channels(const Frame& frame, Range channels, float* to) const {
-    // Short sums in float, joined in double.
-    const Pieces runs(offsets_.sizes.geometry.output_pixels(),
-                      gradient_.has_adjacent_pixels() ? 4096 : 256);
-    std::array<double, kBiasChannels> totals{};
-    std::array<float, kBiasChannels> sums{};
-    for (int64_t index = 0; index < offsets_.sizes.batch * runs.count(); ++index) {
-      const Range run = runs[index % runs.count()];
-      const float* first = gradient_.at(frame, index / runs.count(), channels.first, run.first);
-      if (gradient_.has_adjacent_pixels()) {
-        kernels_->fold_rows(Fold::sum, {first, gradient_.channel_stride, channels.count, run.count},
-                            sums.data());
-      } else {
-        kernels_->fold_columns(
-            Fold::sum, {first, gradient_.pixel_stride, run.count, channels.count}, sums.data());
+  /// Several sums side by side, so that none waits for the one before.
+  static double sum_of(const float* values, int64_t count) {
+    constexpr int64_t kSums = 8;
+    std::array<double, kSums> sums{};
+    const int64_t whole = count - count % kSums;
+    for (int64_t first = 0; first < whole; first += kSums) {
+#pragma GCC unroll 8
+      for (int64_t lane = 0; lane < kSums; ++lane) {
+        sums[lane] += values[first + lane];
       }
-      std::ranges::transform(totals, sums, totals.begin(), std::plus());
     }
-    for (int64_t index = 0; index < channels.count; ++index) {
-      to[channels.first + index] = static_cast<float>(totals[index]);
+    return std::accumulate(values + whole, values + count, std::reduce(sums.begin(), sums.end()));
+  }
+
+  /// In double, since a gradient's terms may all but cancel.
+  void sum_channels(const Frame& frame, Range channels, float* to) const {
+    const int64_t pixels = offsets_.sizes.geometry.output_pixels();
+    std::array<double, kBiasChannels> totals{};
+    for (int64_t image = 0; image < offsets_.sizes.batch; ++image) {
+      const float* first = gradient_.at(frame, image, channels.first, 0);
+      if (gradient_.has_adjacent_pixels()) {
+        for (int64_t index = 0; index < channels.count; ++index) {
+          totals[index] += sum_of(first + index * gradient_.channel_stride, pixels);
+        }
+        continue;
+      }
+      for (int64_t pixel = 0; pixel < pixels; ++pixel, first += gradient_.pixel_stride) {
+        std::transform(first, first + channels.count, totals.begin(), totals.begin(), std::plus());
+      }
     }
+    std::copy_n(totals.begin(), channels.count, to + channels.first);
   }
 
   const Kernels* kernels_;
