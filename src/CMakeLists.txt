@@ -33,7 +33,7 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Highway compiles each of these several times over, by having it include itself.
-list(FILTER sources INCLUDE REGEX "/cpu/kernels/")
+list(FILTER sources INCLUDE REGEX "/(cpu|int16)/kernels/")
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(LAMINA_AVX2_ONLY)
   set_source_files_properties(${sources} PROPERTIES

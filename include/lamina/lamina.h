@@ -6,6 +6,7 @@
 #include "lamina/error.h"
 #include "lamina/named.h"
 #include "lamina/report_page.h"
+#include "lamina/scales.h"
 #include "lamina/session.h"
 #include "lamina/tensor.h"
 #include "lamina/value_info.h"

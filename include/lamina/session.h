@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "lamina/named.h"
+#include "lamina/scales.h"
 #include "lamina/tensor.h"
 #include "lamina/value_info.h"
 
@@ -54,8 +55,8 @@ struct Image {
 };
 
 struct Options {
-  /// "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops over the
-  /// file's own nodes, slow and simple to trust.
+  /// "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; "int16" for integer arithmetic; or
+  /// "reference": plain loops over the file's own nodes, slow and simple to trust.
   std::string backend = "cpu";
   /// Which of the backend's devices.
   int device = 0;
@@ -93,11 +94,32 @@ struct Options {
   /// For "gles": works in the EGL context that is current on this thread, so that runs can take and
   /// give its textures. It must be current for each use of the session, and outlive it.
   bool borrow_gl_context = false;
+  /// For "int16": `{{{"input", 1024}}}`, or what calibration found.
+  Scales scales;
+  /// For "int16": float32 inputs, outputs and state are passed as their integers.
+  bool raw = false;
+  /// For "int16": runs in float instead, and notes the ranges for `Session::scales`.
+  bool calibrate = false;
+};
+
+/// A model as one C99 file and its header.
+struct CSource {
+  std::string header;
+  std::string source;
+  /// The size of its struct of state. It needs nothing else but a little stack.
+  std::int64_t ram_bytes = 0;
+  /// The size of its constants, without the code.
+  std::int64_t flash_bytes = 0;
 };
 
 struct RunOptions {
   /// What a GPU computed stays there, to be fed to a later run, and the run does not wait for it.
   bool keep_on_device = false;
+};
+
+struct ExplainOptions {
+  /// For "int16": adds each step's integer weights.
+  bool weights = false;
 };
 
 struct ProfileOptions {
@@ -113,7 +135,7 @@ using Feeds = Named<TensorView>;
 
 struct VerifyOptions {
   /// The relative L2 error that floating-point values may have. By default it follows their type:
-  /// 1e-4, or 5e-3 for float16 and 2e-2 for bfloat16.
+  /// 1e-4, or 5e-3 for float16 and 2e-2 for bfloat16. On "int16" it is 1e-2.
   std::optional<double> tolerance;
   /// What some of the outputs should be.
   Feeds expected;
@@ -221,12 +243,20 @@ class Session {
 
   /// JSON: the steps that a run on these inputs takes, and why a node is not fused or not run.
   std::string explain(const Feeds& feeds) const;
+  std::string explain(const Feeds& feeds, const ExplainOptions& options) const;
 
   /// JSON: each step of a real run, against the file's own nodes in plain loops.
   std::string verify(const Feeds& feeds, const VerifyOptions& options = {}) const;
 
   /// JSON: all of `explain`, the time of whole runs, and each step's against the machine's limits.
   std::string profile(const Feeds& feeds, const ProfileOptions& options = {}) const;
+
+  /// With `Options::calibrate`: the scales that suit all its runs and streams so far.
+  Scales scales() const;
+
+  /// With `Options::raw`: a stream's frame of these shapes, as `prefix`.h and `prefix`.c. An input
+  /// of fixed shape may be left out, and so may one whose only open axis is a batch of one.
+  CSource export_c(const std::string& prefix, const Named<Shape>& shapes = {}) const;
 
  private:
   friend class Runner;

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdio>
 
+#include "api/integers.h"
 #include "backends/cpu/backend.h"
 #include "backends/gpu/backend.h"
 #include "backends/gpu/drivers/drivers.h"
@@ -75,8 +76,8 @@ std::shared_ptr<const Backend> make_gpu_backend(std::string_view name, const Opt
 }
 
 void check_host_options(const Options& options) {
-  if (options.backend != "cpu" && options.backend != "reference") {
-    fail<Unsupported>("there is no backend \"{}\"; this build has cpu, {} and reference",
+  if (options.backend != "cpu" && options.backend != "int16" && options.backend != "reference") {
+    fail<Unsupported>("there is no backend \"{}\"; this build has cpu, {}, int16 and reference",
                       options.backend, fmt::join(gpu::driver_names(), ", "));
   }
   if (options.device != 0) {
@@ -108,10 +109,12 @@ Target make_target(const Options& options) {
   if (is_gpu) {
     target.backends.push_back(make_gpu_backend(*driver, options, target));
   }
-  if (options.backend == "cpu" || (is_gpu && options.fallback)) {
+  add_integer_backend(options, target);
+  const bool falls_back = options.fallback || options.calibrate;
+  if (options.backend == "cpu" || (falls_back && options.backend != "reference")) {
     target.backends.push_back(cpu::make_backend(cpu::choose_isa()));
   }
-  if (options.backend == "reference" || options.fallback) {
+  if (options.backend == "reference" || falls_back) {
     target.backends.push_back(make_reference_backend());
   }
   return target;
@@ -119,9 +122,10 @@ Target make_target(const Options& options) {
 
 Machine describe_machine(const Target& target) {
   const Accelerator* accelerator = target.accelerator();
-  return {
-      accelerator != nullptr ? accelerator->device_name() : os::processor_name(),
-      target.backends[0]->name() == "cpu" ? std::string(cpu::name_of(cpu::choose_isa())) : "none"};
+  return {accelerator != nullptr ? accelerator->device_name() : os::processor_name(),
+          target.backends[0]->name() == "cpu" || target.backends[0]->is_in_integers()
+              ? std::string(cpu::name_of(cpu::choose_isa()))
+              : "none"};
 }
 
 std::vector<Device> devices() {
@@ -143,6 +147,8 @@ std::vector<Device> devices() {
       all.push_back({std::string(driver), "", false, error.what()});
     }
   }
+  processor.backend = "int16";
+  all.push_back(processor);
   return all;
 }
 

@@ -5,6 +5,7 @@
 #include "api/backends.h"
 #include "api/feeds.h"
 #include "api/images.h"
+#include "api/integers.h"
 #include "api/interface.h"
 #include "api/session_impl.h"
 #include "base/error.h"
@@ -43,11 +44,20 @@ Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
   add_state_outputs(graph, options.state);
   give_pixels(graph, options);
   clean_up(graph,
-           {.fold = options.backend != "reference", .fuse = options.fuse, .seed = options.seed});
+           {.fold = options.backend != "reference", .fuse = target.fuse, .seed = options.seed});
+  if (options.backend == "int16") {
+    prepare_for_integers(model, options);
+  }
+  is_raw = options.raw;
   inputs =
       options.outputs.empty() ? declarations(graph, graph.inputs) : declarations_of_needs(graph);
   outputs = declarations(graph, graph.outputs);
   executable.emplace(graph, std::move(target));
+  if (is_raw && !executable->is_one_fixed_plan()) {
+    throw Unsupported(
+        "raw needs a model in which no shape or branch depends on an input's values; fix such an "
+        "input as a constant");
+  }
   complete_outputs();
   prepare_streams(options);
 }
@@ -89,11 +99,13 @@ std::vector<Tensor> Session::Impl::gather(const Feeds& feeds,
 Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Session::Session(const std::filesystem::path& model, const Options& options)
-    : Session(Impl::load(options, [&] { return onnx::read_file(model); })) {}
+    : Session(Impl::load(options,
+                         [&] { return onnx::read_file(model, needs_fingerprint(options)); })) {}
 
 Session Session::from_bytes(const void* bytes, std::size_t size, const Options& options) {
   const std::string_view content(static_cast<const char*>(bytes), size);
-  return Session(Impl::load(options, [&] { return onnx::read_bytes(content); }));
+  return Session(
+      Impl::load(options, [&] { return onnx::read_bytes(content, needs_fingerprint(options)); }));
 }
 
 const std::vector<ValueInfo>& Session::inputs() const {
@@ -128,12 +140,20 @@ std::string Session::info() const {
 }
 
 std::string Session::explain(const Feeds& feeds) const {
+  return explain(feeds, {});
+}
+
+std::string Session::explain(const Feeds& feeds, const ExplainOptions& options) const {
   return reporting_exhaustion([&] {
-    return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds), impl_->machine);
+    return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds), impl_->machine,
+                           options);
   });
 }
 
 std::string Session::verify(const Feeds& feeds, const VerifyOptions& options) const {
+  if (impl_->is_raw) {
+    throw InvalidInput("verify compares with the float model, so it needs a session without raw");
+  }
   check_names(options.expected, impl_->outputs, "output");
   for (const auto& [name, view] : options.expected) {
     check_address(view, name);

@@ -37,6 +37,8 @@ class Session::Impl {
   /// The inputs and outputs that are pixels of four bytes.
   std::vector<std::string> four_byte_images;
 
+  bool is_raw = false;
+
   std::optional<Streamer> streamer;
   /// What a stream's frame takes and gives.
   std::vector<ValueInfo> frame_inputs;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -25,6 +26,10 @@ struct Value {
   /// The value of `Graph::original` that holds the same numbers, if one does. A pass that wants
   /// other numbers adds a value.
   ValueId original = kNoValue;
+  /// Above zero in an integer program: the integers are the real numbers times this.
+  double scale = 0;
+  /// In an integer program: the value of `Graph::in_floats` that it stands for.
+  ValueId in_floats = kNoValue;
 };
 
 /// One side of an If.
@@ -91,6 +96,9 @@ struct Graph {
   std::vector<ValueId> outputs;
   /// The file's own nodes, before any rewrite, which a run can be checked against.
   std::shared_ptr<const Graph> original;
+  /// For an integer program: makes the float graph that it was lowered from again. That has values
+  /// which the file has not, such as a cell's gates.
+  std::function<Graph()> in_floats;
 };
 
 /// Throws `InvalidModel` unless each value has one definition that comes before its uses, and each
@@ -136,6 +144,8 @@ struct Model {
   std::map<std::string, std::string> metadata;
   /// The inputs that the file of a reduced step brings along, by name.
   std::map<std::string, Tensor> samples;
+  /// Of the file's bytes, if the reader was asked for it.
+  std::string fingerprint;
 };
 
 }  // namespace lamina

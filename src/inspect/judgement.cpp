@@ -159,7 +159,24 @@ bool lies_in_range(Oracle& oracle, const Results& results, const Judgement& judg
   return false;
 }
 
+/// A quiet signal has few steps, and no step is to blame for that.
+bool is_within_resolution(const Results& results, const Judgement& judgement) {
+  const auto are_near = [&](double a, double b) {
+    return std::abs(a - b) <= 1.5 * results.resolution;
+  };
+  for (size_t index = 0; index < results.ids.size(); ++index) {
+    const Tensor& want = judgement.derivation.facts.at(results.ids[index]).value;
+    if (!std::ranges::equal(to_doubles(results.tensors[index]), to_doubles(want), are_near)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool is_due_to_rounding(Oracle& oracle, const Results& results, const Judgement& judgement) {
+  if (results.resolution > 0 && is_within_resolution(results, judgement)) {
+    return true;
+  }
   if (judgement.tolerance * kNoisePerTolerance < std::numeric_limits<float>::epsilon() ||
       std::ranges::any_of(results.tensors, is_container, &Tensor::dtype)) {
     return false;

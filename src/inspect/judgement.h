@@ -13,6 +13,8 @@ namespace lamina {
 struct Results {
   std::vector<ValueId> ids;
   std::vector<Tensor> tensors;
+  /// If they were held in 16-bit integers: the real size of one step.
+  double resolution = 0;
 };
 
 struct Judgement {

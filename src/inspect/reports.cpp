@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/ceilings.h"
+#include "inspect/integer_steps.h"
 #include "inspect/not_fused.h"
 #include "inspect/not_run.h"
 #include "inspect/roofline.h"
@@ -17,24 +18,29 @@ namespace lamina {
 namespace {
 
 Json explanation(const Model& model, const Target& target, const Plans& plans,
-                 std::span<const Tensor> inputs, const Machine& machine) {
+                 std::span<const Tensor> inputs, const Machine& machine,
+                 bool with_weights = false) {
   Json given = Json::array();
   for (size_t index = 0; index < inputs.size(); ++index) {
     given.push_back({{"name", model.graph.name(model.graph.inputs[index])},
                      {"dtype", name_of(inputs[index].dtype())},
                      {"shape", inputs[index].shape()}});
   }
-  return {{"schema", kReportSchema},
-          {"backend", target.backends[0]->name()},
-          {"device", machine.processor},
-          {"precision", target.precision},
-          {"isa", machine.isa},
-          {"threads", target.threads},
-          {"inputs", given},
-          {"arena_bytes", working_bytes(plans)},
-          {"steps", describe_steps(model, plans)},
-          {"not_fused", describe_not_fused(model, target, plans)},
-          {"not_run", describe_not_run(model, plans)}};
+  Json report{{"schema", kReportSchema},
+              {"backend", target.backends[0]->name()},
+              {"device", machine.processor},
+              {"precision", target.precision},
+              {"isa", machine.isa},
+              {"threads", target.threads},
+              {"inputs", given},
+              {"arena_bytes", working_bytes(plans)},
+              {"steps", describe_steps(model, plans, with_weights)},
+              {"not_fused", describe_not_fused(model, target, plans)},
+              {"not_run", describe_not_run(model, plans)}};
+  if (target.backends[0]->is_in_integers()) {
+    report["scales"] = describe_scales(model, plans);
+  }
+  return report;
 }
 
 Ceilings ceilings_for(const Target& target) {
@@ -85,8 +91,10 @@ Json describe_timing(const StepTiming& timing, Demand demand, const Ceilings& ce
 }  // namespace
 
 std::string explain(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs, const Machine& machine) {
-  return dump(explanation(model, executable.target(), executable.plans(inputs), inputs, machine));
+                    std::span<const Tensor> inputs, const Machine& machine,
+                    const ExplainOptions& options) {
+  return dump(explanation(model, executable.target(), executable.plans(inputs), inputs, machine,
+                          options.weights));
 }
 
 std::string profile(const Model& model, const Workload& workload, const ProfileOptions& options,
@@ -105,6 +113,11 @@ std::string profile(const Model& model, const Workload& workload, const ProfileO
       const Demand demand{.in_bytes = multiplies_bytes(*plan, uses, *step),
                           .plan_bytes = plan_bytes};
       report["steps"][number].update(describe_timing(timings.steps[number], demand, ceilings));
+      if (target.backends[0]->is_in_integers()) {
+        const StepTiming& timing = timings.steps[number];
+        report["steps"][number]["saturations"] =
+            divide_up(timing.saturations, std::ssize(timing.samples));
+      }
       ++number;
     }
   }

@@ -30,7 +30,8 @@ std::string describe_model(const Model& model, const WeightCount& weights,
                            std::span<const ValueInfo> inputs, std::span<const ValueInfo> outputs);
 
 std::string explain(const Model& model, const Executable& executable,
-                    std::span<const Tensor> inputs, const Machine& machine);
+                    std::span<const Tensor> inputs, const Machine& machine,
+                    const ExplainOptions& options = {});
 
 std::string profile(const Model& model, const Workload& workload, const ProfileOptions& options,
                     const Machine& machine);

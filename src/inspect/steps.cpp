@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/elements.h"
 #include "inspect/added_steps.h"
+#include "inspect/integer_steps.h"
 #include "ops/control.h"
 #include "ops/registry.h"
 #include "ops/sequence.h"
@@ -31,6 +33,10 @@ Json describe_bindings(const Plan& plan, std::span<const Binding> bindings) {
          {"shape", type.shape},
          {"strides", placement.strides.empty() ? dense_strides(type.shape) : placement.strides},
          {"memory", kRoles[static_cast<int>(buffer.role)]}});
+    if (const double scale = plan.graph->values[value].scale;
+        scale > 0 && !is_floating(type.dtype)) {
+      list.back()["scale"] = scale;
+    }
     if (buffer.side == Side::device) {
       list.back().update({{"on_device", true}, {"stored", name_of(buffer.stored)}});
     }
@@ -131,7 +137,7 @@ Traffic traffic_of(const Model& model, const Plan& plan, const Step& step) {
   return traffic;
 }
 
-Json describe_steps(const Model& model, const Plans& plans) {
+Json describe_steps(const Model& model, const Plans& plans, bool with_weights) {
   Json steps = Json::array();
   for (size_t number = 0; number < plans.size(); ++number) {
     const Plan& plan = *plans[number];
@@ -162,6 +168,7 @@ Json describe_steps(const Model& model, const Plans& plans) {
           steps.back()["results"].push_back(plan.graph->name(id));
         }
       }
+      describe_integer_step(plan, step, with_weights, steps.back());
     }
   }
   return steps;

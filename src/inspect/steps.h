@@ -12,8 +12,8 @@ namespace lamina {
 /// Those that a run goes through, each once. Reports number their steps in one sequence.
 using Plans = std::vector<std::shared_ptr<const Plan>>;
 
-/// An object for each step, in order.
-Json describe_steps(const Model& model, const Plans& plans);
+/// An object for each step, in order. Only integer steps have weights to show.
+Json describe_steps(const Model& model, const Plans& plans, bool with_weights = false);
 
 /// What a step has to read and write, counting each element once.
 struct Traffic {

@@ -57,6 +57,8 @@ class StepTimer final : public StepObserver {
     timings_.has_device_timer = true;
   }
 
+  void saturated(int64_t count) override { timings_.steps[next_].saturations += count; }
+
   void after(const Step& step) override {
     const Clock::time_point end = Clock::now();
     if (is_tracing()) {

@@ -20,6 +20,7 @@ struct StepTiming {
   /// What the kernel really does of them.
   double operations = 0;
   Traffic traffic;
+  int64_t saturations = 0;
 };
 
 /// A step or a run as it happened, in nanoseconds since the first watched run began.

@@ -5,6 +5,7 @@
 
 #include "base/remote.h"
 #include "inspect/difference.h"
+#include "inspect/integer_steps.h"
 #include "lamina/error.h"
 #include "ops/control.h"
 #include "ops/registry.h"
@@ -80,12 +81,15 @@ void Verifier::see(const Step& step, Reader read) {
     const ValueId id = graph.values[binding.value].original;
     if (id != kNoValue) {
       results.ids.push_back(id);
-      results.tensors.push_back(read(binding));
+      results.tensors.push_back(as_real(graph, binding.value, read(binding)));
     } else {
       unchecked_writers_[binding.value] = answering;
     }
   }
-  record(answering, examine(results, true), results);
+  results.resolution = resolution_of(graph, step);
+  const bool is_inside_node = results.ids.empty() && graph.in_floats && step.run;
+  record(answering, is_inside_node ? examine_inside_node(step, read) : examine(results, true),
+         results);
   findings[own].accumulated_error = findings[answering].accumulated_error;
 }
 
@@ -105,6 +109,31 @@ void Verifier::learn(const std::shared_ptr<const Plan>& plan, const Facts& facts
 
 Finding Verifier::examine_output(size_t index, const Tensor& output) {
   return examine({{levels_.back().local.graph().outputs[index]}, {output}}, true);
+}
+
+Finding Verifier::examine_inside_node(const Step& step, Reader read) {
+  const Graph& graph = *plan_->graph;
+  const auto is_unknown = [&](const Binding& binding) {
+    return graph.values[binding.value].in_floats == kNoValue && !graph.constant(binding.value);
+  };
+  if (is_unknown(step.outputs[0]) || std::ranges::any_of(step.inputs, is_unknown)) {
+    return {};
+  }
+  Oracle& oracle = floats_.try_emplace(plan_->graph, graph).first->second.oracle;
+  for (const Binding& input : step.inputs) {
+    if (const ValueId id = graph.values[input.value].in_floats; id != kNoValue) {
+      oracle.hold(id, as_real(graph, input.value, read(input)));
+    }
+  }
+  const Binding& output = step.outputs[0];
+  const Results results{{graph.values[output.value].in_floats},
+                        {as_real(graph, output.value, read(output))},
+                        resolution_of(graph, step)};
+  Finding finding{.judgement = judge(oracle, results, tolerance_, precision_),
+                  .is_inside_node = true};
+  // Its nodes are not the file's, so they cannot be written as a reduced one.
+  finding.judgement.derivation = {};
+  return finding;
 }
 
 Finding Verifier::examine_copy(const Step& step, Reader read) {
@@ -161,6 +190,7 @@ void Verifier::record(size_t step, Finding finding, const Results& results) {
   Finding& known = findings[step];
   known.accumulated_error = std::max(known.accumulated_error, finding.accumulated_error);
   known.has_non_finite = known.has_non_finite || finding.has_non_finite;
+  known.is_inside_node = finding.is_inside_node;
   const auto severity = [](const Judgement& of) {
     return std::tuple(!of.is_ok, of.is_checked, of.error);
   };

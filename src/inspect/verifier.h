@@ -17,6 +17,8 @@ struct Finding {
   /// Against a run of the reference from the model's inputs, or in a loop from the trip's.
   double accumulated_error = 0;
   bool has_non_finite = false;
+  /// Its values are none of the file's, so they have no accumulated error.
+  bool is_inside_node = false;
 };
 
 class Verifier final : public StepObserver {
@@ -64,6 +66,15 @@ class Verifier final : public StepObserver {
     std::map<ValueId, double> accumulated;
   };
 
+  /// What an integer program was lowered from.
+  struct Floats {
+    explicit Floats(const Graph& integers) : graph(integers.in_floats()), oracle(graph) {}
+
+    const Graph graph;
+    Oracle oracle;
+  };
+
+  Finding examine_inside_node(const Step& step, Reader read);
   Finding examine_copy(const Step& step, Reader read);
   Finding examine(const Results& results, bool is_judged);
   void record(std::size_t step, Finding finding, const Results& results);
@@ -73,6 +84,7 @@ class Verifier final : public StepObserver {
   int threads_;
   std::deque<Level> levels_;
   std::shared_ptr<const Plan> plan_;
+  std::map<std::shared_ptr<const Graph>, Floats> floats_;
   std::size_t next_step_ = 0;
   /// The step that computed each of the plan's values that the file does not have.
   std::map<ValueId, std::size_t> unchecked_writers_;

@@ -15,7 +15,15 @@
 namespace lamina {
 namespace {
 
-Json describe_finding(const Finding& finding) {
+/// 40 dB.
+constexpr double kIntegerTolerance = 1e-2;
+
+/// An exact result gets 200 dB, since JSON has no infinity.
+double decibels_of(double error) {
+  return -20 * std::log10(std::max(error, 1e-10));
+}
+
+Json describe_finding(const Finding& finding, const Target& target) {
   const Judgement& judgement = finding.judgement;
   Json json{{"ok", judgement.is_ok},
             {"checked", judgement.is_checked},
@@ -24,6 +32,14 @@ Json describe_finding(const Finding& finding) {
             {"tolerance", judgement.tolerance},
             {"sensitive", judgement.is_sensitive},
             {"non_finite", finding.has_non_finite}};
+  if (target.backends[0]->is_in_integers()) {
+    const auto if_checked = [&](double error) {
+      return judgement.is_checked ? Json(decibels_of(error)) : Json();
+    };
+    json.update({{"snr_db", if_checked(judgement.error)},
+                 {"accumulated_snr_db",
+                  finding.is_inside_node ? Json() : if_checked(finding.accumulated_error)}});
+  }
   if (!judgement.is_ok) {
     json["difference"] = judgement.reason;
   }
@@ -50,7 +66,7 @@ void hand_over_fault(const Model& model, const Verifier::Fault& fault, const Tar
   std::string file;
   try {
     if (fault.derivation.facts.empty()) {
-      throw Unsupported("it is a copy that the engine added, or the reference refuses its inputs");
+      throw Unsupported("it is a copy or a part of a node, or the reference refuses its inputs");
     }
     file = onnx::write_model(make_excerpt(model, *fault.graph, fault.derivation, fault.outputs));
   } catch (const Unsupported& error) {
@@ -70,22 +86,25 @@ std::string verify(const Model& model, const Executable& executable, std::span<c
   }
   const Target& target = executable.target();
   const DType precision = is_in_halves(target) ? DType::float16 : DType::float32;
-  Verifier verifier(options.tolerance, precision, target.threads);
+  const std::optional<double> tolerance = target.backends[0]->is_in_integers()
+                                              ? options.tolerance.value_or(kIntegerTolerance)
+                                              : options.tolerance;
+  Verifier verifier(tolerance, precision, target.threads);
   const std::vector<Tensor> results = executable.run(inputs, {.observer = &verifier});
 
   Json steps = describe_steps(model, verifier.plans);
   for (size_t index = 0; index < steps.size(); ++index) {
-    steps[index].update(describe_finding(verifier.findings[index]));
+    steps[index].update(describe_finding(verifier.findings[index], target));
   }
   Json outputs = Json::array();
   Json expected = Json::array();
   for (size_t index = 0; index < results.size(); ++index) {
     const std::string& name = model.graph.name(model.graph.outputs[index]);
     outputs.push_back({{"name", name}});
-    outputs.back().update(describe_finding(verifier.examine_output(index, results[index])));
+    outputs.back().update(describe_finding(verifier.examine_output(index, results[index]), target));
     if (const TensorView* wanted = options.expected.find(name)) {
-      expected.push_back(compare_with_expected(name, results[index], wanted->copy(),
-                                               options.tolerance, precision));
+      expected.push_back(
+          compare_with_expected(name, results[index], wanted->copy(), tolerance, precision));
     }
   }
   const auto& fault = verifier.first_fault;

@@ -70,12 +70,22 @@ void take_samples(const GraphProto& proto, Model& model) {
   }
 }
 
-Model read(std::string_view bytes, ExternalData external) {
+/// 64-bit FNV-1a. Files of scales hold it, so it must never change.
+std::string fingerprint_of(std::string_view bytes) {
+  std::uint64_t hash = 0xCBF29CE484222325;
+  for (const unsigned char byte : bytes) {
+    hash = (hash ^ byte) * 0x100000001B3;
+  }
+  return fmt::format("{:016x}", hash);
+}
+
+Model read(std::string_view bytes, ExternalData external, bool takes_fingerprint) {
   const ModelProto proto = parse_whole_model(bytes);
   if (proto.graph->outputs.empty()) {
     throw InvalidModel("the graph has no outputs; export the model again");
   }
   Model model = build_model(proto, external);
+  model.fingerprint = takes_fingerprint ? fingerprint_of(bytes) : "";
   model.ir_version = proto.ir_version;
   model.producer = to_text(proto.producer_name);
   if (!model.producer.empty() && !proto.producer_version.empty()) {
@@ -95,17 +105,17 @@ Model read(std::string_view bytes, ExternalData external) {
 
 }  // namespace
 
-Model read_file(const std::filesystem::path& path) {
+Model read_file(const std::filesystem::path& path, bool takes_fingerprint) {
   const os::MappedFile file(path);
   try {
-    return read(file.bytes(), ExternalData(path));
+    return read(file.bytes(), ExternalData(path), takes_fingerprint);
   } catch (const Error&) {
     rethrow_with_context(to_text(path.native()));
   }
 }
 
-Model read_bytes(std::string_view bytes) {
-  return read(bytes, ExternalData());
+Model read_bytes(std::string_view bytes, bool takes_fingerprint) {
+  return read(bytes, ExternalData(), takes_fingerprint);
 }
 
 }  // namespace lamina::onnx

@@ -13,8 +13,8 @@
 namespace lamina::onnx {
 
 /// External data is looked for in the file's folder. Throws `InvalidModel` or `Unsupported`.
-Model read_file(const std::filesystem::path& path);
+Model read_file(const std::filesystem::path& path, bool takes_fingerprint = false);
 
-Model read_bytes(std::string_view bytes);
+Model read_bytes(std::string_view bytes, bool takes_fingerprint = false);
 
 }  // namespace lamina::onnx

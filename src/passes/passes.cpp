@@ -19,10 +19,14 @@ void erase_absorbed_nodes(Graph& graph) {
   std::erase_if(graph.nodes, [](const Node& node) { return node.op == nullptr; });
 }
 
+void add_origins(std::vector<int>& origins, const std::vector<int>& more) {
+  origins.insert(origins.end(), more.begin(), more.end());
+  std::ranges::sort(origins);
+  origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+}
+
 void absorb(Node& node, Node& other) {
-  node.origins.insert(node.origins.end(), other.origins.begin(), other.origins.end());
-  std::ranges::sort(node.origins);
-  node.origins.erase(std::unique(node.origins.begin(), node.origins.end()), node.origins.end());
+  add_origins(node.origins, other.origins);
   other.op = nullptr;
 }
 

@@ -16,6 +16,9 @@ void apply_pass(std::string_view name, Graph& graph, FunctionRef<void(Graph&)> r
 /// Removes the nodes whose `op` a pass has cleared.
 void erase_absorbed_nodes(Graph& graph);
 
+/// Keeps them in order, each once.
+void add_origins(std::vector<int>& origins, const std::vector<int>& more);
+
 /// Records that `node` now also computes what `other` did, and marks `other` for erasing.
 void absorb(Node& node, Node& other);
 

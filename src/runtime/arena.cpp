@@ -8,21 +8,6 @@
 namespace lamina {
 namespace {
 
-/// The start and end of each block in use, in order. They are few.
-using Blocks = std::vector<std::pair<int64_t, int64_t>>;
-
-/// Takes the lowest gap that fits, which keeps the run in the few addresses that are already in
-/// cache.
-int64_t take_first_fit(Blocks& used, int64_t bytes) {
-  int64_t position = 0;
-  auto next = used.begin();
-  while (next != used.end() && next->first - position < bytes) {
-    position = next++->second;
-  }
-  used.emplace(next, position, position + bytes);
-  return position;
-}
-
 /// The free block that fits best, or else the largest, which grows.
 int take_block(std::vector<int64_t>& sizes, std::vector<int>& free, int64_t bytes) {
   if (free.empty()) {
@@ -50,13 +35,23 @@ void number_device_positions(Plan& plan) {
 
 }  // namespace
 
+int64_t take_first_fit(ArenaBlocks& used, int64_t size) {
+  int64_t position = 0;
+  auto next = used.begin();
+  while (next != used.end() && next->first - position < size) {
+    position = next++->second;
+  }
+  used.emplace(next, position, position + size);
+  return position;
+}
+
 void lay_out_arena(Plan& plan) {
   constexpr int kUntouched = -1;
   std::vector<int> last_step(plan.buffers.size(), kUntouched);
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     plan.steps[index]->for_each_buffer([&](int buffer) { last_step[buffer] = index; });
   }
-  Blocks used;
+  ArenaBlocks used;
   std::vector<int> free_blocks;
   std::vector<bool> placed(plan.buffers.size());
   for (int index = 0; index < std::ssize(plan.steps); ++index) {

@@ -5,6 +5,13 @@
 
 namespace lamina {
 
+/// The start and end of each block in use, in order. They are few.
+using ArenaBlocks = std::vector<std::pair<int64_t, int64_t>>;
+
+/// Takes the lowest gap that fits, which keeps a run in the few addresses that are already in
+/// cache.
+int64_t take_first_fit(ArenaBlocks& used, int64_t size);
+
 /// Sets the position of each arena buffer, and the plan's `arena_bytes`. A buffer lives from the
 /// first step that touches it to the last, and two share memory only if their lives do not meet.
 ///

@@ -41,6 +41,12 @@ class Backend {
     return nullptr;
   }
 
+  /// Whether its passes rely on every size of the inputs, so that each needs its own program.
+  virtual bool serves_one_size() const { return false; }
+
+  /// Whether it computes in scaled integers. A node that falls back then changes the results.
+  virtual bool is_in_integers() const { return false; }
+
   /// Null if it works in host memory.
   virtual const Accelerator* accelerator() const { return nullptr; }
 

@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/os.h"
 #include "base/remote.h"
@@ -81,6 +83,9 @@ void run_observed(const Plan& plan, const Step& step, const Frame& frame, StepOb
     if (const std::optional<double> milliseconds = frame.device->run_alone(step, frame)) {
       observer.timed(*milliseconds);
     }
+  }
+  if (frame.saturations > 0) {
+    observer.saturated(std::exchange(frame.saturations, 0));
   }
   observer.after(step);
   observer.see(step, [&](const Binding& binding) { return read(plan, binding, frame); });

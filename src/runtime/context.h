@@ -22,6 +22,8 @@ class StepObserver {
   virtual void after(const Step& step) = 0;
   /// Comes before `after` if a device has timed the step itself.
   virtual void timed(double /*milliseconds*/) {}
+  /// Comes before `after` if the step clamped values.
+  virtual void saturated(int64_t /*count*/) {}
 
   // The rest is for an observer of values.
 

@@ -258,6 +258,10 @@ std::shared_ptr<const Plan> Executable::first_plan(std::span<const TensorType> i
   return planner->plan(hollow);
 }
 
+bool Executable::is_one_fixed_plan() const {
+  return is_one_plan_ && std::count(host_reads_.begin(), host_reads_.end(), true) == 0;
+}
+
 std::shared_ptr<const Plan> Executable::fixed_plan(std::span<const TensorType> inputs) const {
   const std::shared_ptr<const Plan> plan = is_one_plan_ ? first_plan(inputs) : nullptr;
   const bool gives_tensors =

@@ -35,6 +35,9 @@ class Executable {
   /// takes to know them.
   std::vector<std::shared_ptr<const Plan>> plans(std::span<const Tensor> inputs) const;
 
+  /// Whether the types of its inputs alone decide all that a run does.
+  bool is_one_fixed_plan() const;
+
   /// The one plan for inputs of these types, or null if a shape depends on data.
   std::shared_ptr<const Plan> fixed_plan(std::span<const TensorType> inputs) const;
 

@@ -36,6 +36,11 @@ Interlude::Interlude(Graph graph, const Target& target)
   if (const auto* repetition = operator_as<Repetition>(node_)) {
     body_ = std::make_unique<Executable>(*repetition->body, target);
   }
+  if (backend_ != target.backends[0].get() && target.backends[0]->is_in_integers() &&
+      target.backends.size() > 1) {
+    target.warn(fmt::format("the {} backend has no kernel for {}, so that runs in float",
+                            target.backends[0]->name(), node_.label()));
+  }
 }
 
 Interlude::~Interlude() = default;

@@ -1,6 +1,7 @@
 // A plan: everything about running a graph on inputs of one shape, decided in advance.
 #pragma once
 
+#include <any>
 #include <functional>
 #include <memory>
 #include <numeric>
@@ -80,6 +81,8 @@ struct Frame {
   Team& team;
   DeviceContext* device = nullptr;
   Residence residence;
+  /// Integer kernels add how many values they clamped.
+  mutable int64_t saturations = 0;
 };
 
 using Kernel = std::function<void(const Frame&)>;
@@ -110,6 +113,8 @@ struct Step {
   Kernel run;
   /// A step of the device only records commands. So do the copies to it and from it.
   Side side = Side::host;
+  /// The backend's own account of it, if it gives one.
+  std::any detail;
 
   template <class Visitor>
   void for_each_buffer(const Visitor& visit) const {

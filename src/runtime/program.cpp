@@ -129,15 +129,18 @@ Program::Program(Graph unfused, std::span<const Fact> inputs, const Target& targ
     fail<Unsupported>("fallback is off, and the {} backend has no kernel for {}",
                       target.backends[0]->name(), list_nodes(lacking));
   }
+  const bool is_in_integers = target.backends[0]->is_in_integers();
   std::erase_if(lacking, [&](const Node* node) {
-    return is_slight(*node, facts) || target.backends[0]->supports(graph, *node, facts);
+    return (is_slight(*node, facts) && !is_in_integers) ||
+           target.backends[0]->supports(graph, *node, facts);
   });
   if (!lacking.empty()) {
     warning_ =
         fmt::format("the {} backend has no kernel for {}, so {}", target.backends[0]->name(),
                     list_nodes(lacking),
-                    target.accelerator() != nullptr ? "tensors travel to the processor and back"
-                                                    : "plain and slow ones run");
+                    is_in_integers                    ? "that runs in float"
+                    : target.accelerator() != nullptr ? "tensors travel to the processor and back"
+                                                      : "plain and slow ones run");
   }
   std::vector<Side> sides;
   sides.reserve(backends_.size());
@@ -155,6 +158,9 @@ Program::Program(Graph unfused, std::span<const Fact> inputs, const Target& targ
 bool Program::fit(std::span<const Fact> inputs) {
   const Graph& graph = *facts_.graph();
   const Facts& facts = facts_.all();
+  if (target_.backends[0]->serves_one_size() && !facts_.has_inputs(inputs)) {
+    return false;
+  }
   const auto keeps_form = [&](ValueId id) {
     const auto is_broken = [&](const Condition& condition) {
       return condition.value == id && is_true(facts[id].value, facts[id].name) != condition.holds;

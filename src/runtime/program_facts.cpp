@@ -18,6 +18,11 @@ bool are_same(const Fact& a, const Fact& b) {
 ProgramFacts::ProgramFacts(std::shared_ptr<const Graph> graph, std::span<const Fact> inputs)
     : graph_(std::move(graph)), facts_(evaluate(*graph_, inputs)), changed_(facts_.size()) {}
 
+bool ProgramFacts::has_inputs(std::span<const Fact> inputs) const {
+  return std::equal(inputs.begin(), inputs.end(), graph_->inputs.begin(),
+                    [&](const Fact& input, ValueId id) { return are_same(input, facts_[id]); });
+}
+
 bool ProgramFacts::has_changed(const Node& node) const {
   const auto is_changed = [&](ValueId id) { return has_changed(id); };
   return std::ranges::any_of(node.inputs, is_changed) ||

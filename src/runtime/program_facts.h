@@ -18,6 +18,8 @@ class ProgramFacts {
   const std::shared_ptr<const Graph>& graph() const { return graph_; }
   const Facts& all() const { return facts_; }
 
+  bool has_inputs(std::span<const Fact> inputs) const;
+
   /// Since the last `settle`.
   bool has_changed(ValueId id) const { return id != kNoValue && changed_[id] != 0; }
   /// Whether anything that it reads has.

@@ -72,6 +72,16 @@ HWY_INLINE SumVector add_dot_vnni(SumVector sum, SumVector inputs, SumVector wei
   return sum;
 }
 
+/// Likewise, of two pairs of int16.
+HWY_INLINE SumVector add_pairs_vnni(SumVector sum, SumVector inputs, SumVector weights) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(inputs.raw), "vm"(weights.raw));
+#else
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(inputs.raw), "xm"(weights.raw));
+#endif
+  return sum;
+}
+
 #endif
 
 }  // namespace lamina::cpu::HWY_NAMESPACE
