@@ -8,10 +8,10 @@
 #include "files.h"
 #include "frames.h"
 #include "labels.h"
+#include "material.h"
 #include "messages.h"
 #include "page.h"
 #include "report_files.h"
-#include "sound/rates.h"
 #include "step_tables.h"
 #include "verdict.h"
 
@@ -22,55 +22,6 @@ using Clock = std::chrono::steady_clock;
 
 double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-Options options_of(const Request& request) {
-  Options options = request.session;
-  apply_settings(request.settings, options);
-  options.warn = [](std::string_view message) { remark("warning: {}", message); };
-  return options;
-}
-
-PictureOptions picture_options(const Request& request, const Options& options) {
-  PictureOptions picture = request.picture;
-  picture.images = options.images;
-  return picture;
-}
-
-struct Material {
-  /// For the stream's own inputs.
-  Named<Tensor> frames;
-  /// For those states that have a file.
-  Named<Tensor> initial;
-  /// For an output that is sound.
-  std::optional<int> rate;
-};
-
-/// Every command runs a stream, which without state and context is the plain model.
-Material material_for(const Session& session, const Options& options, const Request& request,
-                      Missing missing, bool writes_picture = false) {
-  std::vector<ValueInfo> declared = session.stream().inputs();
-  const std::size_t frame_inputs = declared.size();
-  for (const ValueInfo& input : session.inputs()) {
-    if (std::ranges::count(declared, input.name, &ValueInfo::name) == 0) {
-      declared.emplace_back(input).optional = true;
-    }
-  }
-  const LoadedInputs loaded =
-      load_inputs(declared, request.inputs, picture_options(request, options), missing);
-  warn_of_flags(request.picture, loaded.has_picture, writes_picture);
-  if (request.inputs.sound.mono && !loaded.rate) {
-    remark("warning: --mono has no effect, since no input is a WAV file");
-  }
-  Material material{.rate = settle_rate(loaded.rate, request.inputs.sound, options.constants,
-                                        loaded.tensors, session.metadata())};
-  for (std::size_t index = 0; index < declared.size(); ++index) {
-    if (const Tensor* tensor = loaded.tensors.find(declared[index].name)) {
-      (index < frame_inputs ? material.frames : material.initial)
-          .add(declared[index].name, *tensor);
-    }
-  }
-  return material;
 }
 
 /// What the session is fed in a stream's first frame.
@@ -193,7 +144,7 @@ void explain(const Request& request) {
   const Options options = options_of(request);
   const Session session(request.model, options);
   const Named<Tensor> inputs = first_inputs(session, options, request);
-  Json report = Json::parse(session.explain(feeds_of(inputs)));
+  Json report = Json::parse(session.explain(feeds_of(inputs), request.explain));
   page.profile_and_write(session, feeds_of(inputs));
   present(report, baseline, request.style, [&] { print_explanation(report); });
 }

@@ -25,6 +25,10 @@ struct Request {
   int top = 5;
   std::optional<int> frame;
 
+  /// Of the names in exported C.
+  std::string prefix;
+
+  ExplainOptions explain;
   ProfileOptions profile;
   bool steps = false;
   std::optional<std::string> trace;
@@ -43,5 +47,7 @@ void info(const Request& request);
 void explain(const Request& request);
 void verify(const Request& request);
 void bench(const Request& request);
+void calibrate(const Request& request);
+void export_c(const Request& request);
 
 }  // namespace lamina::cli

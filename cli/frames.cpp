@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "inputs.h"
 #include "messages.h"
 
 namespace lamina::cli {
@@ -82,8 +83,8 @@ std::vector<Track> tracks_of(const Stream& stream, const Named<Tensor>& inputs, 
   for (const ValueInfo& input : stream.inputs()) {
     if (const Tensor* tensor = inputs.find(input.name)) {
       Shape shape = tensor->shape();
-      if (shape.size() == 1 && input.shape && input.shape->size() > 1) {
-        shape.insert(shape.begin(), input.shape->size() - 1, 1);
+      if (!shape.empty() && input.shape && input.shape->size() > shape.size()) {
+        shape.insert(shape.begin(), input.shape->size() - shape.size(), 1);
       }
       const bool has_context = context.find(input.name) != nullptr && !shape.empty();
       tracks.push_back({input.name, with_shape(*tensor, shape),
@@ -125,14 +126,67 @@ const Track& leading_track(const std::vector<Track>& tracks) {
   return *leader;
 }
 
-Named<Tensor> run_frame(Stream& stream, const std::vector<Track>& tracks, int64_t start,
-                        int64_t length) {
-  Feeds feeds;
+Named<Tensor> frame_at(const std::vector<Track>& tracks, int64_t start, int64_t length) {
+  Named<Tensor> frame;
   for (const Track& track : tracks) {
-    feeds.add(track.name,
+    frame.add(track.name,
               track.axis ? window_of(track.tensor, *track.axis, start, length) : track.tensor);
   }
-  return stream.run(feeds);
+  return frame;
+}
+
+Named<Tensor> run_frame(Stream& stream, const std::vector<Track>& tracks, int64_t start,
+                        int64_t length) {
+  return stream.run(feeds_of(frame_at(tracks, start, length)));
+}
+
+/// The size of the last fixed axis that a file does not have.
+std::optional<int64_t> own_length(const Stream& stream, const Named<Tensor>& inputs) {
+  for (const ValueInfo& input : stream.inputs()) {
+    const Tensor* tensor = inputs.find(input.name);
+    const size_t rank = tensor != nullptr && input.shape
+                            ? std::min(tensor->shape().size(), input.shape->size())
+                            : 0;
+    for (size_t back = 1; back <= rank; ++back) {
+      const std::optional<int64_t> size = input.shape->end()[-back].size;
+      if (size && *size != tensor->shape().end()[-back]) {
+        return size;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// None unless a file has one axis more than its input, or a batch where the input has one item.
+std::vector<Named<Tensor>> unstack(const Stream& stream, const Named<Tensor>& inputs) {
+  std::vector<Track> tracks;
+  for (const ValueInfo& input : stream.inputs()) {
+    const Tensor* tensor = inputs.find(input.name);
+    if (tensor == nullptr) {
+      continue;
+    }
+    Shape shape = tensor->shape();
+    if (input.shape && shape.size() > 1 && shape.size() == input.shape->size() &&
+        input.shape->front().size == 1 && shape[0] > 1) {
+      shape.insert(shape.begin() + 1, 1);
+    }
+    const bool is_stack = input.shape && shape.size() == input.shape->size() + 1;
+    tracks.push_back({input.name, with_shape(*tensor, shape),
+                      is_stack ? std::optional<size_t>(0) : std::nullopt});
+  }
+  if (std::ranges::none_of(tracks, [](const Track& track) { return track.axis.has_value(); })) {
+    return {};
+  }
+  std::vector<Named<Tensor>> frames(leading_track(tracks).tensor.shape()[0]);
+  for (int64_t place = 0; place < std::ssize(frames); ++place) {
+    Named<Tensor>& frame = frames[place] = frame_at(tracks, place, 1);
+    for (size_t index = 0; index < tracks.size(); ++index) {
+      const Shape& shape = tracks[index].tensor.shape();
+      frame[index] =
+          with_shape(frame[index], {shape.begin() + (tracks[index].axis ? 1 : 0), shape.end()});
+    }
+  }
+  return frames;
 }
 
 /// How one output's frames are put together.
@@ -204,6 +258,23 @@ Tensor window_of(const Tensor& tensor, size_t axis, int64_t start, int64_t count
   std::memset(window.data(), 0, window.bytes());
   copy_along(axis, tensor, first, window, first - start, end - first);
   return window;
+}
+
+std::vector<Named<Tensor>> cut_into_frames(const Stream& stream, const Named<Tensor>& inputs,
+                                           std::optional<int64_t> length,
+                                           const Named<int64_t>& context) {
+  std::vector<Named<Tensor>> frames =
+      length ? std::vector<Named<Tensor>>() : unstack(stream, inputs);
+  length = length ? length : own_length(stream, inputs);
+  if (!frames.empty() || !length) {
+    return frames.empty() ? std::vector{inputs} : frames;
+  }
+  const std::vector<Track> tracks = tracks_of(stream, inputs, *length, context);
+  const Track& leader = leading_track(tracks);
+  for (int64_t start = 0; start < leader.tensor.shape()[*leader.axis]; start += *length) {
+    frames.push_back(frame_at(tracks, start, *length));
+  }
+  return frames;
 }
 
 Named<Tensor> run_in_frames(Stream& stream, const Named<Tensor>& inputs, int64_t length,

@@ -61,18 +61,6 @@ Named<std::string> assign(std::string_view flag, const std::vector<std::string>&
   return assigned;
 }
 
-Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs) {
-  const auto is_shape = [](const std::string& text) { return parse_sizes(text).has_value(); };
-  Named<Shape> shapes;
-  for (const auto& [name, text] : assign("--shape", options.shapes, inputs, is_shape)) {
-    if (!is_shape(text)) {
-      refuse("--shape: \"{}\" is not a shape; write it like {}=1x3x224x224", text, name);
-    }
-    shapes.add(name, *parse_sizes(text));
-  }
-  return shapes;
-}
-
 bool is_picture(std::string_view bytes) {
   return is_png(bytes) || is_jpeg(bytes);
 }
@@ -156,6 +144,44 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& generator
 }
 
 }  // namespace
+
+Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs) {
+  const auto is_shape = [](const std::string& text) { return parse_sizes(text).has_value(); };
+  Named<Shape> shapes;
+  for (const auto& [name, text] : assign("--shape", options.shapes, inputs, is_shape)) {
+    if (!is_shape(text)) {
+      refuse("--shape: \"{}\" is not a shape; write it like {}=1x3x224x224", text, name);
+    }
+    shapes.add(name, *parse_sizes(text));
+  }
+  return shapes;
+}
+
+std::vector<std::vector<std::string>> group_files(const std::vector<std::string>& files,
+                                                  const std::vector<ValueInfo>& needed,
+                                                  const std::vector<ValueInfo>& inputs) {
+  const auto is_needed = [&](const ValueInfo* input) {
+    return input == nullptr || std::ranges::count(needed, input->name, &ValueInfo::name) > 0;
+  };
+  const auto count =
+      std::max<std::int64_t>(std::ranges::count(needed, false, &ValueInfo::optional), 1);
+  // Each input's files, in order. Those without a name are dealt out to the other inputs.
+  std::map<const ValueInfo*, std::vector<std::string>> lists;
+  for (const std::string& file : files) {
+    lists[named_input(file, inputs)].push_back(file);
+  }
+  const auto named = std::ranges::count_if(
+      lists, [&](auto& it) { return it.first != nullptr && is_needed(it.first); });
+  std::vector<std::vector<std::string>> groups(1);
+  for (const auto& [input, list] : lists) {
+    const std::size_t together = input == nullptr ? std::max<std::int64_t>(count - named, 1) : 1;
+    for (std::size_t index = 0; index < list.size(); ++index) {
+      groups.resize(std::max(groups.size(), index / together + 1));
+      groups[index / together].push_back(list[index]);
+    }
+  }
+  return groups;
+}
 
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
                          const PictureOptions& picture_options, Missing missing) {

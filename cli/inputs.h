@@ -32,6 +32,14 @@ struct LoadedInputs {
   std::optional<int> rate;
 };
 
+Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs);
+
+/// Sorts the files of several recordings into a list for each: the first file of each input, then
+/// the second. `needed` are those of `inputs` that are no state.
+std::vector<std::vector<std::string>> group_files(const std::vector<std::string>& files,
+                                                  const std::vector<ValueInfo>& needed,
+                                                  const std::vector<ValueInfo>& inputs);
+
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
                          const PictureOptions& picture_options, Missing missing);
 

@@ -125,8 +125,8 @@ double fraction_of(std::string_view flag, std::string_view text) {
 void add_session_flags(CLI::App& command, Request& request) {
   Options& options = request.session;
   Flags flags(command, "Session");
-  flags.text("--backend", "NAME", "cpu (the default), cuda, gles, opencl, vulkan or reference",
-             options.backend);
+  flags.text("--backend", "NAME",
+             "cpu (the default), cuda, gles, opencl, vulkan, int16 or reference", options.backend);
   flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
   flags.text("--precision", "NAME", "f32 (the default), f16 on a GPU, or tf32 on CUDA",
              options.precision);
@@ -145,6 +145,10 @@ void add_session_flags(CLI::App& command, Request& request) {
              request.settings.state);
   flags.list("--context", "NAME=N", "Put an input's last N samples before each frame",
              request.settings.context);
+  flags.list("--scales", "FILE|NAME=S", "For int16: what calibrate wrote, or each input's scale",
+             request.settings.scales);
+  flags.toggle("--raw", "For int16: take and give the integers themselves",
+               [&] { options.raw = true; });
   flags.value("--seed", "N", "For random operators, and for random inputs (0)",
               [&](const std::string& text) { options.seed = request.inputs.seed = seed_of(text); });
   flags.value("--cache-dir", "DIR", "Keep compiled GPU kernels here; \"\" for nowhere",
@@ -264,6 +268,9 @@ void add_explain(CLI::App& app, Request& request) {
   Flags(command, "Options")
       .value("--baseline", "FILE", "Fail if less fused than this earlier --json",
              [&](const std::string& path) { request.baseline = path; });
+  Flags(command, "Options")
+      .toggle("--weights", "For int16: put the integer weights in the JSON",
+              [&] { request.explain.weights = true; });
   add_page_flag(command, request);
   add_input_flags(command, request);
   add_model(command, request);
@@ -290,6 +297,32 @@ void add_verify(CLI::App& app, Request& request) {
   add_model(command, request);
 }
 
+void add_calibrate(CLI::App& app, Request& request) {
+  CLI::App& command =
+      add_command(app, "calibrate", "Find the int16 scales from sample data", request, calibrate);
+  Flags flags(command, "Options");
+  flags
+      .value("-o,--output", "FILE", "The scales.json to write",
+             [&](const std::string& path) { request.output = path; })
+      ->required();
+  flags.count("--frame", "Feed each recording N samples at a time", 1, request.frame);
+  add_input_flags(command, request);
+  add_model(command, request);
+}
+
+void add_export(CLI::App& app, Request& request) {
+  CLI::App& command =
+      add_command(app, "export-c", "Write a model as C in integers", request, export_c);
+  Flags flags(command, "Options");
+  flags
+      .value("-o,--output", "DIR", "The folder for PREFIX.c and PREFIX.h",
+             [&](const std::string& path) { request.output = path; })
+      ->required();
+  flags.text("--name", "PREFIX", "What its names start with", request.prefix)->required();
+  flags.list("--shape", "[NAME=]1x512", "An input's shape in one frame", request.inputs.shapes);
+  add_model(command, request);
+}
+
 int execute(int count, char** arguments) {
   Request request;
   CLI::App app("Lamina runs ONNX models.", "lamina");
@@ -301,6 +334,8 @@ int execute(int count, char** arguments) {
   add_explain(app, request);
   add_verify(app, request);
   add_bench(app, request);
+  add_calibrate(app, request);
+  add_export(app, request);
   add_command(app, "devices", "List what models can run on", request,
               [](const Request& parsed) { report_devices(devices(), parsed.style); });
   std::optional<std::string> difference;
@@ -311,8 +346,10 @@ int execute(int count, char** arguments) {
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::RequiredError& error) {
-    refuse("{}; put it first, since flags such as -i and --set take all that follows",
-           error.what());
+    refuse("{}{}", error.what(),
+           std::string_view(error.what()).starts_with("MODEL")
+               ? "; put it first, since flags such as -i and --set take all that follows"
+               : " (see --help)");
   } catch (const CLI::ParseError& error) {
     refuse("{} (see --help)", error.what());
   }

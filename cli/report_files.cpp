@@ -29,6 +29,7 @@ std::vector<FileInUse> files_read(const Request& request) {
     files.push_back({*request.baseline, "the baseline"});
   }
   for (const auto& [arguments, role] : {std::pair(&request.inputs.files, "an input"),
+                                        std::pair(&request.settings.scales, "the scales"),
                                         std::pair(&request.expected, "an expected output")}) {
     // Each is [NAME=]FILE, and both parts may hold that sign.
     for (const std::string& text : *arguments) {
@@ -41,7 +42,24 @@ std::vector<FileInUse> files_read(const Request& request) {
   return files;
 }
 
+void check_beside(const std::vector<FileInUse>& in_use, std::string_view flag,
+                  const std::string& path) {
+  if (path.empty()) {
+    refuse("{} needs a file's name", flag);
+  }
+  for (const FileInUse& other : in_use) {
+    if (are_one_file(path, other.path)) {
+      refuse("{} \"{}\" would replace {}", flag, path, other.role);
+    }
+  }
+  check_writable_file(path);
+}
+
 }  // namespace
+
+void check_written_file(const Request& request, std::string_view flag, const std::string& path) {
+  check_beside(files_read(request), flag, path);
+}
 
 void check_report_files(const Request& request) {
   std::vector<FileInUse> in_use = files_read(request);
@@ -51,15 +69,7 @@ void check_report_files(const Request& request) {
     if (!path) {
       continue;
     }
-    if (path->empty()) {
-      refuse("{} needs a file's name", flag);
-    }
-    for (const FileInUse& other : in_use) {
-      if (are_one_file(*path, other.path)) {
-        refuse("{} \"{}\" would replace {}", flag, *path, other.role);
-      }
-    }
-    check_writable_file(*path);
+    check_beside(in_use, flag, *path);
     in_use.push_back({*path, fmt::format("the file of {}", flag)});
   }
 }

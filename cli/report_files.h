@@ -9,4 +9,7 @@ namespace lamina::cli {
 /// replace another that the command line names.
 void check_report_files(const Request& request);
 
+/// The same for any one file that a command writes.
+void check_written_file(const Request& request, std::string_view flag, const std::string& path);
+
 }  // namespace lamina::cli

@@ -66,9 +66,29 @@ void add_constant(const std::string& argument, Options& options) {
       argument);
 }
 
+Scales scales_of(const std::vector<std::string>& arguments) {
+  if (arguments.size() == 1 &&
+      (is_present(arguments[0]) || arguments[0].find('=') == std::string::npos)) {
+    const std::string text = read_file(arguments[0]);
+    return about_file(arguments[0], [&] { return Scales::from_json(text); });
+  }
+  Scales scales;
+  for (const std::string& argument : arguments) {
+    auto [name, text] =
+        cut_at(argument, argument.rfind('='), "--scales", "one file, or NAME=SCALE for each input");
+    const std::vector<double> numbers = parse_numbers(text).value_or(std::vector<double>());
+    if (numbers.size() != 1) {
+      refuse("--scales: the scale of \"{}\" must be a finite number, not \"{}\"", name, text);
+    }
+    scales.inputs.add(std::move(name), numbers[0]);
+  }
+  return scales;
+}
+
 }  // namespace
 
 void apply_settings(const Settings& settings, Options& options) {
+  options.scales = scales_of(settings.scales);
   for (const std::string& argument : settings.constants) {
     add_constant(argument, options);
   }

@@ -17,6 +17,8 @@ struct Settings {
   std::vector<std::string> state;
   /// Each is `NAME=N`.
   std::vector<std::string> context;
+  /// One file, or each is `NAME=SCALE`.
+  std::vector<std::string> scales;
 };
 
 void apply_settings(const Settings& settings, Options& options);

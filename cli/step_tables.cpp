@@ -34,6 +34,45 @@ void print_plan_steps(const Json& report) {
   print_table("><[<>>]", table);
 }
 
+/// Such as "sigmoid (41)", with its segments.
+std::string pwl_cell(const Json& step) {
+  return step.contains("pwl_segments")
+             ? fmt::format("{} ({})", text_of(step.at("pwl")), text_of(step.at("pwl_segments")))
+             : "";
+}
+
+void print_integer_steps(const Json& report) {
+  Table table{{"#", "kernel", "PWL", "output", "bits", "scale", "node"}};
+  for (const Json& step : report.at("steps")) {
+    std::string kernel = kernel_cell(step, report);
+    for (const char* trait : {"pool", "permuted", "inserted"}) {
+      kernel += step.value(trait, false) ? fmt::format(", {}", trait) : "";
+    }
+    const Json scale = step.value("output_scale", Json());
+    table.push_back({std::to_string(table.size() - 1), kernel, pwl_cell(step), output_cell(step),
+                     step.contains("output_bits") ? text_of(step.at("output_bits")) : "",
+                     scale.is_null() ? "" : fmt::format("{:.7g}", scale.get<double>()),
+                     node_cell(step)});
+  }
+  print_table("><<<>>]", table);
+  Table scales;
+  for (const auto& [name, scale] : report.at("scales").items()) {
+    scales.push_back({name, fmt::format("{}", scale.get<double>())});
+  }
+  print_section("Scales of the inputs and outputs", "]<", scales);
+}
+
+void print_saturations(const Json& report) {
+  Table table;
+  const Json& steps = report.at("steps");
+  for (std::size_t number = 0; number < steps.size(); ++number) {
+    if (const auto count = steps[number].value("saturations", std::size_t{0}); count > 0) {
+      table.push_back({std::to_string(number), counted(count, "value"), node_cell(steps[number])});
+    }
+  }
+  print_section("Saturated in a run", ">>]", table);
+}
+
 void print_added_steps(const Json& steps) {
   Table table;
   for (std::size_t number = 0; number < steps.size(); ++number) {
@@ -199,7 +238,11 @@ std::string node_cell(const Json& step) {
 }
 
 void print_explanation(const Json& report) {
-  print_plan_steps(report);
+  if (report.contains("scales")) {
+    print_integer_steps(report);
+  } else {
+    print_plan_steps(report);
+  }
   print_added_steps(report.at("steps"));
   print_not_fused(report.at("not_fused"));
   double flops = 0;
@@ -239,6 +282,7 @@ void print_bench(const Json& report, bool with_steps) {
   }
   table.push_back({"peak memory", with_prefix(report.at("peak_bytes"), "B")});
   print_table("<~", table);
+  print_saturations(report);
 }
 
 }  // namespace lamina::cli

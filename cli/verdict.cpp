@@ -33,14 +33,20 @@ std::string name_step(const Json& report, std::size_t number) {
 }
 
 void print_checked_steps(const Json& report) {
-  Table table{{"#", "kernel", "operators", "error", "so far", "", "node"}};
+  const bool has_noise = report.at("backend") == "int16";
+  Table table{{"#", "kernel", "operators", has_noise ? "SNR" : "error", "so far", "", "node"}};
   for (const Json& step : report.at("steps")) {
-    const bool has_values = step.at("checked") || step.at("accumulated_error") > 0;
+    const bool has_values = (step.at("checked") && !has_noise) || step.at("accumulated_error") > 0;
+    const auto cell = [&](const char* error, const char* ratio) {
+      return has_noise && step.at(ratio).is_number() && step.at(error) > 0 && step.at(error) < 1
+                 ? fmt::format("{:.1f} dB", step.at(ratio).get<double>())
+                 : error_cell(step.at(error));
+    };
     table.push_back({std::to_string(table.size() - 1), kernel_cell(step, report),
                      join_texts(step.at("ops"), "+"),
-                     step.at("checked") ? error_cell(step.at("error")) : "",
-                     has_values ? error_cell(step.at("accumulated_error")) : "", verdict_cell(step),
-                     node_cell(step)});
+                     step.at("checked") ? cell("error", "snr_db") : "",
+                     has_values ? cell("accumulated_error", "accumulated_snr_db") : "",
+                     verdict_cell(step), node_cell(step)});
   }
   print_table("><[>><]", table);
 }

@@ -194,9 +194,11 @@ class BoundSession {
     return std::make_unique<BoundRunner>(std::move(runner), warnings_).release();
   }
 
-  nb::str explain(const nb::list& feeds) const {
+  nb::str scales() const { return to_text(session_.scales().to_json()); }
+
+  nb::str explain(const nb::list& feeds, bool weights) const {
     const Views views(feeds);
-    return to_text(call([&] { return session_.explain(views.get()); }));
+    return to_text(call([&] { return session_.explain(views.get(), {weights}); }));
   }
 
   nb::tuple verify(const nb::list& feeds, std::optional<double> tolerance, const nb::list& expected,
@@ -274,6 +276,14 @@ void add_image(Options& options, nb::handle name, std::string format, std::vecto
                                      noise_std, noise_size});
 }
 
+void add_scale(Options& options, nb::handle input, double scale) {
+  options.scales.inputs.add(to_name(input), scale);
+}
+
+void read_scales(Options& options, const nb::bytes& text) {
+  options.scales = Scales::from_json({text.c_str(), text.size()});
+}
+
 void set_cache_dir(Options& options, const nb::bytes& path) {
   options.cache_dir = path.c_str();
 }
@@ -314,6 +324,10 @@ void define(nb::module_& module) {
       .def("add_context", add_context, "input"_a.none(), "samples"_a)
       .def("add_image", add_image, "name"_a.none(), "format"_a, "mean"_a, "scale"_a, "flip"_a,
            "noise_std"_a, "noise_size"_a)
+      .def("add_scale", add_scale, "input"_a.none(), "scale"_a)
+      .def("read_scales", read_scales, "text"_a)
+      .def_rw("raw", &Options::raw)
+      .def_rw("calibrate", &Options::calibrate)
       .def("set_cache_dir", set_cache_dir, "path"_a);
   nb::class_<Tensor>(module, "Tensor")
       .def("to_host", to_host)
@@ -345,6 +359,7 @@ void define(nb::module_& module) {
       .def("prepare", &BoundSession::prepare, nb::rv_policy::take_ownership)
       .def("stream", &BoundSession::stream, nb::rv_policy::take_ownership)
       .def("run_streams", &BoundSession::run_streams)
+      .def("scales", &BoundSession::scales)
       .def("explain", &BoundSession::explain)
       .def("verify", &BoundSession::verify, "feeds"_a, "tolerance"_a.none(), "expected"_a,
            "reduces"_a)

@@ -8,6 +8,7 @@ import importlib
 from typing import Any
 
 from . import _native
+from ._calibration import calibrate
 from ._device import DeviceTensor
 from ._errors import Cancelled, DeviceError, Error, InvalidInput, InvalidModel, Unsupported
 from ._session import Runner, Session, Stream, ValueInfo
@@ -24,6 +25,7 @@ __all__ = [
     "Stream",
     "Unsupported",
     "ValueInfo",
+    "calibrate",
     "devices",
 ]
 

@@ -3,6 +3,7 @@
 The engine judges the values. Each function takes the option's name, for its error.
 """
 
+import json
 import numbers
 import os
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from ._errors import InvalidInput
 
 _INT32 = range(-(2**31), 2**31)
@@ -113,3 +115,30 @@ def to_names(name: str, value: object) -> list[str]:
     if not all(isinstance(one, str) for one in names):
         raise _wrong(name, "a str or several", value)
     return names
+
+
+def _check_numbers(name: str, value: object) -> None:
+    """JSON has no NaN or infinity, so its reader could not say which entry holds one."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            _check_numbers(f'{name}: "{key}"', item)
+    elif isinstance(value, numbers.Real) and not np.isfinite(float(value)):
+        raise _wrong(name, "finite", value)
+
+
+def add_scales(options: _native.Options, scales: object) -> None:
+    if isinstance(scales, str | os.PathLike):
+        try:
+            options.read_scales(Path(scales).read_bytes())
+        except (OSError, ValueError, InvalidInput) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise InvalidInput(f'"{os.fsdecode(scales)}": {reason}') from None
+    elif not isinstance(scales, Mapping):
+        raise _wrong("scales", "a dict or a path", scales)
+    elif isinstance(scales.get("format"), str):
+        _check_numbers("scales", scales)
+        text = json.dumps(scales, default=lambda value: to_real("scales: each entry", value))
+        options.read_scales(text.encode())
+    else:
+        for name, scale in scales.items():
+            options.add_scale(name, to_real(f'scales: the scale of "{name}"', scale))

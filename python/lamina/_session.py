@@ -17,6 +17,7 @@ from ._arrays import Array, DType, Form, Tagged, dtype_of, form_of, items_of, ta
 from ._device import DeviceTensor
 from ._errors import InvalidInput, InvalidModel
 from ._options import (
+    add_scales,
     to_folder,
     to_image,
     to_integer,
@@ -57,8 +58,8 @@ class Session:
 
     Args:
         model: A path, or the bytes of a file that has no external data.
-        backend: "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; or "reference": plain loops,
-            slow and simple to trust.
+        backend: "cpu"; "cuda", "gles", "opencl" or "vulkan" for a GPU; "int16" for integer
+            arithmetic; or "reference": plain loops, slow and simple to trust.
         device: Which of the backend's devices.
         precision: Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits. On CUDA,
             "tf32" lets tensor cores round the factors of a product.
@@ -73,11 +74,16 @@ class Session:
             bgr, rgba and bgra. The other keys are "flip", "noise_std" and "noise_size".
         state: For streams: each output's name, with the input that it becomes in the next frame.
         context: For streams: how many of an input's last samples go before each frame.
+        scales: For "int16": {"input name": scale}, the path of a scales.json, or what
+            `calibrate` gave.
+        raw: For "int16": float32 inputs, outputs and state are passed as their integers.
         seed: For random operators. By default each session draws its own.
         cache_dir: Where compiled GPU kernels and tuned tiles are kept; "" for nowhere. By default
             `LAMINA_CACHE_DIR`, else "lamina" in the user's cache folder.
         tune: On a GPU, times the tile sizes of each new kind of layer, and remembers the fastest.
     """
+
+    _calibrates = False
 
     def __init__(
         self,
@@ -94,6 +100,8 @@ class Session:
         images: Mapping[str, Mapping[str, Any]] | None = None,
         state: Mapping[str, str] | None = None,
         context: Mapping[str, int] | None = None,
+        scales: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        raw: bool = False,
         seed: int | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         tune: bool = False,
@@ -109,6 +117,10 @@ class Session:
             None if seed is None else to_seed("seed", seed),
             to_switch("tune", tune),
         )
+        options.raw = to_switch("raw", raw)
+        options.calibrate = self._calibrates
+        if scales is not None:
+            add_scales(options, scales)
         if cache_dir is not None:
             options.set_cache_dir(to_folder("cache_dir", cache_dir))
         for name, image in () if images is None else items_of(images, "images"):
@@ -192,9 +204,13 @@ class Session:
         frames = [tag_feeds(frame, self._dtypes) for frame in feeds]
         return self._native.run_streams(natives, frames)
 
-    def explain(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        """The steps that a run on these inputs takes, and why a node is not fused or not run."""
-        return dict(json.loads(self._native.explain(tag_feeds(feeds, self._dtypes))))
+    def explain(self, feeds: Mapping[str, Any], *, weights: bool = False) -> dict[str, Any]:
+        """The steps that a run on these inputs takes, and why a node is not fused or not run.
+
+        With `weights`, each step of the int16 backend has its integer weights.
+        """
+        tagged = tag_feeds(feeds, self._dtypes)
+        return dict(json.loads(self._native.explain(tagged, to_switch("weights", weights))))
 
     def verify(
         self,
@@ -209,7 +225,7 @@ class Session:
         Args:
             feeds: As for `run`.
             tolerance: The relative L2 error that floating-point values may have. By default 1e-4,
-                or 5e-3 for float16 and 2e-2 for bfloat16.
+                or 5e-3 for float16 and 2e-2 for bfloat16. On "int16" it is 1e-2.
             expect: What some of the outputs should be, by name.
             reduce: Where to write the first step at fault, as an ONNX file that holds its inputs.
         """
