@@ -119,16 +119,16 @@ def run_converter(command: list[str], folder: str, result: Path) -> None:
 
 
 def convert_for_ncnn(task: Task) -> list[Path]:
-    if list(task.feeds) != ["x"]:
-        raise EngineError("skipped: the benchmark can feed it only one input")
+    if "x" not in task.feeds:
+        raise EngineError("skipped: the benchmark can feed it only floats in a batch of one")
 
     def write(weights: Path) -> None:
         pnnx = str(distribution("pnnx").locate_file("pnnx/pnnx"))
-        shape = ",".join(map(str, task.feeds["x"].shape))
+        shapes = ",".join(f"[{','.join(map(str, x.shape))}]" for x in task.feeds.values())
         # pnnx leaves many other files beside its input.
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "model.onnx").symlink_to(task.model.absolute())
-            command = [pnnx, "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
+            command = [pnnx, "model.onnx", f"inputshape={shapes}", "fp16=0"]
             command += [f"ncnnbin={weights}", f"ncnnparam={weights.with_suffix('.param')}"]
             run_converter(command, folder, weights)
 
@@ -146,11 +146,12 @@ def load_ncnn(task: Task, files: list[Path]) -> Run:
     net.opt.use_bf16_storage = net.opt.use_bf16_packed = False
     if net.load_param(str(files[0])) or net.load_model(str(files[1])):
         raise RuntimeError("the converted model does not load")
-    image = ncnn.Mat(task.feeds["x"][0]).clone()
+    inputs = [ncnn.Mat(x[0]).clone() for x in task.feeds.values()]
 
     def run() -> ArrayLike:
         with net.create_extractor() as extractor:
-            extractor.input("in0", image)
+            for index, x in enumerate(inputs):
+                extractor.input(f"in{index}", x)
             return np.array(extractor.extract("out0")[1])
 
     return run

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from bench.engines import ENGINES, EngineError, Task, profile_lamina, reference_share
+from bench.engines import ENGINES, Engine, EngineError, Task, profile_lamina, reference_share
 from bench.models import FEEDS, QUANTIZED, model_file
 from bench.worker import FirstResult, Turn, Worker, in_new_process, take_turns
 
@@ -57,25 +57,29 @@ def summarise(first: FirstResult, error: float, turns: list[Turn]) -> Timing:
 
 
 def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
-    """ONNX Runtime always takes part, since it gives the expected output."""
     path = model_file(model)
     task = Task(model, path, FEEDS[model](), onnx.load(path).graph.output[0].name, threads)
+    return race_engines(task, {name: ENGINES[name] for name in engines}, rounds)
+
+
+def race_engines(task: Task, engines: dict[str, Engine], rounds: int) -> Race:
+    """ONNX Runtime always takes part, since it gives the expected output."""
     workers: dict[str, Worker] = {}
     firsts: dict[str, FirstResult] = {}
     errors: dict[str, float] = {}
     failures: dict[str, str] = {}
 
     with ExitStack() as stack:
-        for engine in dict.fromkeys(["ort", *engines]):
-            worker = stack.enter_context(closing(Worker(take_turns, ENGINES[engine], task)))
+        for engine, driver in ({"ort": ENGINES["ort"]} | engines).items():
+            worker = stack.enter_context(closing(Worker(take_turns, driver, task)))
             try:
                 firsts[engine] = worker.receive()
                 got, want = firsts[engine].output, firsts["ort"].output
-                errors[engine] = checked_error(engine, got, want, model in QUANTIZED)
+                errors[engine] = checked_error(engine, got, want, task.name in QUANTIZED)
                 workers[engine] = worker
             except EngineError as failure:
                 if engine == "ort":
-                    raise SystemExit(f"{path}: ONNX Runtime {failure}") from None
+                    raise SystemExit(f"{task.model}: ONNX Runtime {failure}") from None
                 failures[engine] = str(failure)
 
         # Many short rounds, so that a slow spell of the machine falls on all engines alike.
@@ -96,4 +100,4 @@ def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
         except EngineError as failure:
             failures["lamina"] = f"{failure} (in profile)"
             del timings["lamina"]
-    return Race(model, threads, timings, failures, share)
+    return Race(task.name, task.threads, timings, failures, share)
