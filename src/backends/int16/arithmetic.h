@@ -13,7 +13,7 @@ using std::int32_t;
 using std::int64_t;
 
 template <class T>
-T clamp_to(int64_t value, int64_t& clamps) {
+inline T clamp_to(int64_t value, int64_t& clamps) {
   const int64_t kept =
       std::clamp<int64_t>(value, std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
   clamps += kept != value ? 1 : 0;
@@ -22,7 +22,7 @@ T clamp_to(int64_t value, int64_t& clamps) {
 
 /// Halves go away from zero. NaN gives zero, and counts as a clamp.
 template <class T>
-T round_to(double value, int64_t& clamps) {
+inline T round_to(double value, int64_t& clamps) {
   if (std::isnan(value)) {
     ++clamps;
     return 0;

@@ -78,7 +78,7 @@ HWY_INLINE SumVector add_pairs(SumVector sum, SumVector inputs, SumVector weight
 
 template <bool kHasVnni, int kRows>
 int64_t multiply_tile(const PanelProduct& job, int64_t first_row) {
-  // One row is bound by the weights' way from memory, and does better if it asks for them early.
+  // Weights that come from memory arrive sooner if they are asked for across the ends of pages.
   constexpr int64_t kAhead = 16 * 2 * Matrix::kPanel;
   WideSum totals[kRows][kPanelVectors];
   for (auto& row : totals) {
@@ -185,31 +185,52 @@ template <bool kFitsRegister>
 int64_t apply_table(const Pwl::Table& table, const int32_t* sums, int16_t* results, int64_t count) {
   // The searches of several vectors go on side by side, since each waits for its last look-up.
   constexpr int kTogether = std::min(kPanelVectors, 4);
+  // Gathers are slow, so a search starts among evenly spaced starts that a register holds.
+  const int spacing = std::max<int>(table.size / kLanes, 1);
+  const SumVector landmarks =
+      look_up<kFitsRegister>(table.starts, hn::Iota(kSumTag, 0) * number(spacing));
   int64_t clamps = 0;
   for (int64_t first = 0; first < count; first += kTogether * kLanes) {
     SumVector x[kTogether];
     SumVector found[kTogether];
+    SumVector start[kTogether];
+    const auto try_ahead = [&](int step, const auto& start_at) LAMINA_LAMBDA {
+      LAMINA_UNROLL
+      for (int part = 0; part < kTogether; ++part) {
+        const SumVector next = found[part] + number(step);
+        const SumVector next_start = start_at(next);
+        found[part] = hn::IfThenElse(next_start > x[part], found[part], next);
+        start[part] = hn::IfThenElse(next_start > x[part], start[part], next_start);
+      }
+    };
     LAMINA_UNROLL
     for (int part = 0; part < kTogether; ++part) {
       x[part] = hn::LoadU(kSumTag, sums + first + part * kLanes);
       found[part] = number(0);
+      start[part] = number(INT32_MIN);
     }
-    for (int step = table.size / 2; step > 0; step /= 2) {
+    for (int step = table.size / spacing / 2; step > 0; step /= 2) {
+      try_ahead(step, [&](SumVector index) LAMINA_LAMBDA {
+        return hn::TableLookupLanes(landmarks, hn::IndicesFromVec(kSumTag, index));
+      });
+    }
+    if constexpr (!kFitsRegister) {
       LAMINA_UNROLL
-      for (int part = 0; part < kTogether; ++part) {
-        const SumVector next = found[part] + number(step);
-        const auto is_past = look_up<kFitsRegister>(table.starts, next) > x[part];
-        found[part] = hn::IfThenElse(is_past, found[part], next);
+      for (SumVector& index : found) {
+        index *= number(spacing);
+      }
+      for (int step = spacing / 2; step > 0; step /= 2) {
+        try_ahead(step, [&](SumVector index)
+                            LAMINA_LAMBDA { return look_up<false>(table.starts, index); });
       }
     }
     LAMINA_UNROLL
     for (int part = 0; part < kTogether; ++part) {
       const int64_t lane = first + part * kLanes;
       const SumVector line = look_up<kFitsRegister>(table.lines, found[part]);
-      const SumVector y =
-          hn::ShiftRight<16>(hn::ShiftLeft<16>(line)) +
-          rise(x[part] - look_up<kFitsRegister>(table.starts, found[part]),
-               hn::ShiftRight<16>(line), look_up<kFitsRegister>(table.shifts, found[part]));
+      const SumVector y = hn::ShiftRight<16>(hn::ShiftLeft<16>(line)) +
+                          rise(x[part] - start[part], hn::ShiftRight<16>(line),
+                               look_up<kFitsRegister>(table.shifts, found[part]));
       const SumVector kept = hn::Min(hn::Max(y, number(-32768)), number(32767));
       hn::StoreU(hn::DemoteTo(kHalfTag, kept), kHalfTag, results + lane);
       clamps += count_changed(y, kept, std::max<int64_t>(count - lane, 0));
