@@ -66,14 +66,17 @@ def write_acoustic(feeds: Feeds, path: Path) -> None:
 
 
 def write_lstm(feeds: Feeds, path: Path) -> None:
-    """One step of two layers, which takes and gives their state."""
+    """One step of two layers, which takes and gives their state, as PyTorch exports it."""
     sketch, x, width = Sketch(), "x", BANDS
-    for layer, name in enumerate(["hidden", "y"]):
+    sketch.weights.append(numpy_helper.from_array(np.array([1]), "axes"))
+    outputs = ["y"]
+    for layer, name in enumerate(["between", "y"]):
         weights = [sketch.weight(2 * size, 1, 4 * HIDDEN, size) for size in (width, HIDDEN)]
         inputs = [x, *weights, sketch.weight(200, 1, 8 * HIDDEN), "", f"h{layer}", f"c{layer}"]
-        sketch.add("LSTM", inputs, ["", name, f"cell{layer}"], hidden_size=HIDDEN)
-        x, width = name, HIDDEN
-    sketch.save(feeds, {name: [1, 1, HIDDEN] for name in ("y", "hidden", "cell0", "cell1")}, path)
+        outputs += [f"hidden{layer}", f"cell{layer}"]
+        steps = sketch.add("LSTM", inputs, [f"steps{layer}", *outputs[-2:]], hidden_size=HIDDEN)
+        x, width = sketch.add("Squeeze", [steps, "axes"], [name]), HIDDEN
+    sketch.save(feeds, {name: [1, 1, HIDDEN] for name in outputs}, path)
 
 
 def draw(shapes: dict[str, tuple[int, ...]], seed: int) -> Feeds:
