@@ -10,6 +10,7 @@ from typing import Any
 from . import _native
 from ._calibration import calibrate
 from ._device import DeviceTensor
+from ._devices import devices
 from ._errors import Cancelled, DeviceError, Error, InvalidInput, InvalidModel, Unsupported
 from ._session import Runner, Session, Stream, ValueInfo
 
@@ -30,15 +31,6 @@ __all__ = [
 ]
 
 __version__: str = _native.version()
-
-
-def devices() -> list[dict[str, Any]]:
-    """Each device's `backend` and `name`, whether it is `available`, and if not, the `reason`.
-
-    `index` is for a session's `device`, and `software` marks a GPU that the processor emulates.
-    """
-    return _native.devices()
-
 
 # Tracebacks and pickles then use the public names.
 for _name in __all__:
