@@ -11,7 +11,7 @@ from python import tiny_models
 
 MODEL = tiny_models.convolutions()
 X = np.random.default_rng(0).normal(size=(1, 4, 5, 7)).astype("float32")
-BACKENDS = sorted({device["backend"] for device in lamina.devices() if device["available"]})
+AVAILABLE = {device["backend"] for device in lamina.devices() if device["available"]}
 
 
 def stand_in():
@@ -39,7 +39,7 @@ def test_a_device_tensor_is_no_buffer():
         runner.run({"x": X}, out={"y": stand_in()})
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", sorted(AVAILABLE - {"int16"}))
 def test_a_kept_result_is_fed_like_an_array(backend):
     session = lamina.Session(MODEL, backend=backend)
     kept = session.run({"x": X}, keep_on_device=True)["y"]
@@ -58,6 +58,14 @@ def test_a_kept_result_is_fed_like_an_array(backend):
     assert session.verify({"x": X}, expect={"y": kept})["ok"]
     assert_allclose(lamina.Session(MODEL).run(feeds)["y"], twice, atol=1e-5)
     assert_allclose(lamina.Session(MODEL, constants=feeds).run({})["y"], twice, atol=1e-5)
+
+
+def test_int16_keeps_its_results_on_the_host():
+    scales = lamina.calibrate(MODEL, [[{"x": X}]])
+    session = lamina.Session(MODEL, backend="int16", scales=scales)
+    kept = session.run({"x": X}, keep_on_device=True)["y"]
+    assert type(kept) is np.ndarray
+    assert_array_equal(kept, session.run({"x": X})["y"], strict=True)
 
 
 def test_the_cpu_has_nothing_to_tune_or_cache(tmp_path):
