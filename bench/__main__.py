@@ -12,13 +12,14 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict
 from pathlib import Path
 
+from bench.chart import chart
 from bench.engines import ENGINES
-from bench.models import FEEDS
 from bench.race import race
+from bench.rows import ROWS, Group
 from bench.shapes import SERIES, measure
 from bench.table import report
 
-NAMES = [*FEEDS, *SERIES]
+NAMES = [*ROWS, *SERIES]
 
 
 def one_of(names: Collection[str]) -> Callable[[str], str]:
@@ -55,9 +56,11 @@ def parse_arguments() -> argparse.Namespace:
         "--rounds", type=count, default=15, help="turns that each engine takes; default: 15"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write all figures here")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw them here, as SVG")
     arguments = parser.parse_args()
-    if arguments.json and (arguments.json.is_dir() or not arguments.json.parent.is_dir()):
-        parser.error(f"--json: {arguments.json} must name a file in a folder that exists")
+    for flag, path in (("--json", arguments.json), ("--chart", arguments.chart)):
+        if path and (path.is_dir() or not path.parent.is_dir()):
+            parser.error(f"{flag}: {path} must name a file in a folder that exists")
     return arguments
 
 
@@ -73,10 +76,16 @@ def describe_machine() -> str:
     return f"{processor}, {cores} cores, {system}, Python {platform.python_version()}"
 
 
+def usual_names() -> list[str]:
+    """All that this processor can run."""
+    has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+    return [name for name in NAMES if has_bf16 or name in SERIES or ROWS[name].group != Group.BF16]
+
+
 def main() -> int:
     arguments = parse_arguments()
     races, series = [], []
-    for model in dict.fromkeys(arguments.models or NAMES):
+    for model in dict.fromkeys(arguments.models or usual_names()):
         for threads in dict.fromkeys(arguments.threads):
             print(f"Timing {model}, threads={threads}", file=sys.stderr)
             if model in SERIES:
@@ -93,6 +102,8 @@ def main() -> int:
             "series": [asdict(result) for result in series],
         }
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
+    if arguments.chart:
+        arguments.chart.write_text(chart(races))
     failures = [result.failures for result in races] + [result.failures for result in series]
     return int(any("lamina" in failed for failed in failures))
 

@@ -1,4 +1,4 @@
-"""How to drive each engine: in f32, on the CPU, through its Python module.
+"""How to drive each engine: on the CPU, through its Python module.
 
 An engine's module is imported only in the process that runs it.
 """
@@ -6,6 +6,7 @@ An engine's module is imported only in the process that runs it.
 # The linters run without the other engines.
 # mypy: disable-error-code="import-not-found, import-untyped"
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -39,6 +40,15 @@ class Task:
     feeds: Feeds
     output: str
     threads: int
+    is_quantized: bool = False
+    # Only Lamina and OpenVINO heed these two.
+    precision: str = "f32"
+    only_avx2: bool = False
+
+    def set_environment(self) -> None:
+        """Comes before an engine is imported."""
+        if self.only_avx2:
+            os.environ.update(LAMINA_ISA="avx2", ONEDNN_MAX_CPU_ISA="AVX2")
 
 
 def keep_onnx(task: Task) -> list[Path]:
@@ -58,7 +68,7 @@ class Engine:
 def load_lamina(task: Task, files: list[Path]) -> Run:
     import lamina
 
-    session = lamina.Session(files[0], threads=task.threads)
+    session = lamina.Session(files[0], threads=task.threads, precision=task.precision)
     return lambda: session.run(task.feeds)[task.output]
 
 
@@ -68,10 +78,17 @@ def reference_share(profile: dict[str, Any]) -> float:
     return float(slow / sum(step["ms"] for step in profile["steps"]))
 
 
+def least_ms(profile: dict[str, Any]) -> float:
+    """What its steps would take if each ran at the machine's ceiling for arithmetic or memory."""
+    return float(sum(step["ms"] * step["ceiling_share"] for step in profile["steps"]))
+
+
 def profile_lamina(task: Task) -> dict[str, Any]:
     import lamina
 
-    return lamina.Session(task.model, threads=task.threads).profile(task.feeds, warmup=1, runs=5)
+    task.set_environment()
+    session = lamina.Session(task.model, threads=task.threads, precision=task.precision)
+    return session.profile(task.feeds, warmup=1, runs=5)
 
 
 def ort_session(path: Path, threads: int) -> Any:
@@ -91,10 +108,14 @@ def load_openvino(task: Task, files: list[Path]) -> Run:
     import openvino
 
     core = openvino.Core()
+    if task.precision == "bf16" and "BF16" not in core.get_property(
+        "CPU", "OPTIMIZATION_CAPABILITIES"
+    ):
+        raise EngineError("skipped: the processor has no bf16")
     settings = {
         "INFERENCE_NUM_THREADS": task.threads,
         # The default is bf16 where the processor has it.
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": task.precision,
         "PERFORMANCE_HINT": "LATENCY",
     }
     model = core.read_model(files[0])
@@ -119,7 +140,7 @@ def run_converter(command: list[str], folder: str, result: Path) -> None:
 
 
 def convert_for_ncnn(task: Task) -> list[Path]:
-    if "x" not in task.feeds:
+    if "x" not in task.feeds or len(task.feeds["x"]) > 1:
         raise EngineError("skipped: the benchmark can feed it only floats in a batch of one")
 
     def write(weights: Path) -> None:

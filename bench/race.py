@@ -7,12 +7,20 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from bench.engines import ENGINES, Engine, EngineError, Task, profile_lamina, reference_share
-from bench.models import FEEDS, QUANTIZED, model_file
+from bench.engines import (
+    ENGINES,
+    Engine,
+    EngineError,
+    Task,
+    least_ms,
+    profile_lamina,
+    reference_share,
+)
+from bench.rows import ROWS, Group
 from bench.worker import FirstResult, Turn, Worker, in_new_process, take_turns
 
-# Relative L2 errors. A peer may approximate and still be timed, and rounding to 8 bits magnifies
-# any difference.
+# Relative L2 errors. A peer may approximate and still be timed, and rounding to 8 bits or to bf16
+# magnifies any difference.
 TIGHT_TOLERANCE = 5e-4
 LOOSE_TOLERANCE = 1e-1
 
@@ -36,6 +44,8 @@ class Race:
     failures: dict[str, str]
     # The part of Lamina's time that is spent in reference kernels, if it has a time.
     reference_share: float | None = None
+    # The time that Lamina's steps would take at the machine's ceilings, over the time they took.
+    ceiling_share: float | None = None
 
 
 def checked_error(
@@ -57,13 +67,26 @@ def summarise(first: FirstResult, error: float, turns: list[Turn]) -> Timing:
 
 
 def race(model: str, engines: list[str], threads: int, rounds: int) -> Race:
-    path = model_file(model)
-    task = Task(model, path, FEEDS[model](), onnx.load(path).graph.output[0].name, threads)
-    return race_engines(task, {name: ENGINES[name] for name in engines}, rounds)
+    row = ROWS[model]
+    path = row.file()
+    output = onnx.load(path).graph.output[0].name
+    precision = "bf16" if row.group == Group.BF16 else "f32"
+    task = Task(
+        model,
+        path,
+        row.feeds(),
+        output,
+        threads,
+        row.is_quantized,
+        precision,
+        row.group == Group.AVX2,
+    )
+    entrants = {name: ENGINES[name] for name in ("ort", *engines) if row.takes(name)}
+    return race_engines(task, entrants, rounds)
 
 
 def race_engines(task: Task, engines: dict[str, Engine], rounds: int) -> Race:
-    """ONNX Runtime always takes part, since it gives the expected output."""
+    """ONNX Runtime gives the expected output, whether or not it is among the engines."""
     workers: dict[str, Worker] = {}
     firsts: dict[str, FirstResult] = {}
     errors: dict[str, float] = {}
@@ -75,8 +98,10 @@ def race_engines(task: Task, engines: dict[str, Engine], rounds: int) -> Race:
             try:
                 firsts[engine] = worker.receive()
                 got, want = firsts[engine].output, firsts["ort"].output
-                errors[engine] = checked_error(engine, got, want, task.name in QUANTIZED)
-                workers[engine] = worker
+                is_coarse = task.is_quantized or task.precision != "f32"
+                errors[engine] = checked_error(engine, got, want, is_coarse)
+                if engine in engines:
+                    workers[engine] = worker
             except EngineError as failure:
                 if engine == "ort":
                     raise SystemExit(f"{task.model}: ONNX Runtime {failure}") from None
@@ -93,11 +118,12 @@ def race_engines(task: Task, engines: dict[str, Engine], rounds: int) -> Race:
                     del workers[engine]
 
     timings = {name: summarise(firsts[name], errors[name], turns[name]) for name in workers}
-    share = None
+    shares = []
     if "lamina" in timings:
         try:
-            share = reference_share(in_new_process(profile_lamina, task))
+            profile = in_new_process(profile_lamina, task)
+            shares = [reference_share(profile), least_ms(profile) / timings["lamina"].run_ms]
         except EngineError as failure:
             failures["lamina"] = f"{failure} (in profile)"
             del timings["lamina"]
-    return Race(task.name, task.threads, timings, failures, share)
+    return Race(task.name, task.threads, timings, failures, *shares)

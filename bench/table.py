@@ -6,6 +6,7 @@ from textwrap import shorten
 
 from bench.engines import ENGINES
 from bench.race import Race, Timing
+from bench.rows import ROWS, Group
 from bench.shapes import LENGTHS, TOKENS, Series
 
 PEERS = [engine for engine in ENGINES if engine != "lamina"]
@@ -57,45 +58,75 @@ def titles(engines: list[str]) -> list[str]:
     return [ENGINES[engine].title for engine in engines]
 
 
-def speed_table(races: list[Race], engines: list[str]) -> str:
+def entrants(races: list[Race]) -> list[str]:
+    return [name for name in ENGINES if name in races[0].timings or name in races[0].failures]
+
+
+def percent(share: float | None, digits: int) -> str:
+    return "" if share is None else f"{share:.{digits}%}"
+
+
+def speed_table(races: list[Race]) -> str:
+    engines = entrants(races)
     header = ["Model", *titles(engines)]
     rows = [
         [race.model, *cells(race, engines, lambda timing: milliseconds(timing.run_ms))]
         for race in races
     ]
     if "lamina" in engines:
-        header += [*RIVALS, "In reference"]
+        rivals = {title: group for title, group in RIVALS.items() if set(group) & set(engines)}
+        header += [*rivals, "Of ceiling", "In reference"]
         for row, race in zip(rows, races, strict=True):
-            row += [times(speedup(race, group)) for group in RIVALS.values()]
-            row.append("" if race.reference_share is None else f"{race.reference_share:.1%}")
-        means = [times(mean_speedup(races, group)) for group in RIVALS.values()]
-        rows.append(["Geometric mean", *[""] * len(engines), *means, ""])
+            row += [times(speedup(race, group)) for group in rivals.values()]
+            row += [percent(race.ceiling_share, 0), percent(race.reference_share, 1)]
+        means = [times(mean_speedup(races, group)) for group in rivals.values()]
+        rows.append(["Geometric mean", *[""] * len(engines), *means, "", ""])
     return markdown(header, rows)
 
 
-def cost_table(races: list[Race], engines: list[str], figure: Callable[[Timing], str]) -> str:
-    rows = [[race.model, str(race.threads), *cells(race, engines, figure)] for race in races]
+def cost_table(races: list[Race], cost: Callable[[Timing], float]) -> str:
+    """Its last row has each engine's cost over ONNX Runtime's, if it has one for every model."""
+    engines = entrants(races)
+    rows = [
+        [race.model, str(race.threads), *cells(race, engines, lambda timing: f"{cost(timing):.0f}")]
+        for race in races
+    ]
+    means = [
+        times(
+            geometric_mean(cost(race.timings[engine]) / cost(race.timings["ort"]) for race in races)
+        )
+        if all({engine, "ort"} <= race.timings.keys() for race in races)
+        else ""
+        for engine in engines
+    ]
+    rows.append(["Over ONNX Runtime, geometric mean", "", *means])
     return markdown(["Model", "Threads", *titles(engines)], rows)
 
 
-def race_sections(races: list[Race]) -> list[str]:
-    engines = [name for name in ENGINES if name in races[0].timings or name in races[0].failures]
-    versions = {name: timing.version for race in races for name, timing in race.timings.items()}
-    named = [f"{ENGINES[name].title} {versions[name]}" for name in engines if name in versions]
-    parts = [f"{', '.join(named)}; all in f32 where the file is not quantised."]
+def group_of(race: Race) -> Group:
+    return ROWS[race.model].group if race.model in ROWS else Group.F32
 
-    for threads in sorted({race.threads for race in races}):
+
+def race_sections(races: list[Race]) -> list[str]:
+    versions = {name: timing.version for race in races for name, timing in race.timings.items()}
+    named = [f"{ENGINES[name].title} {versions[name]}" for name in ENGINES if name in versions]
+    parts = [f"{', '.join(named)}."]
+
+    for group in Group:
+        alike = [race for race in races if group_of(race) == group]
+        for threads in sorted({race.threads for race in alike}):
+            parts += [
+                f"### Milliseconds a run, {threads} thread{'s' * (threads > 1)}, {group.value}",
+                speed_table([race for race in alike if race.threads == threads]),
+            ]
+    if with_ort := [race for race in races if "ort" in race.timings]:
         parts += [
-            f"### Milliseconds a run, {threads} thread{'s' if threads > 1 else ''}",
-            speed_table([race for race in races if race.threads == threads], engines),
+            "### Milliseconds from the file to the first result",
+            cost_table(with_ort, lambda timing: timing.load_ms),
+            "### Peak memory in MiB, above the process after its imports",
+            cost_table(with_ort, lambda timing: timing.peak_bytes / 2**20),
         ]
-    return [
-        *parts,
-        "### Milliseconds from the file to the first result",
-        cost_table(races, engines, lambda timing: f"{timing.load_ms:.0f}"),
-        "### Peak memory in MiB, above the process after its imports",
-        cost_table(races, engines, lambda timing: f"{timing.peak_bytes / 2**20:.0f}"),
-    ]
+    return parts
 
 
 def new_lengths_section(results: list[Series]) -> list[str]:

@@ -48,6 +48,7 @@ def peak_resident_bytes() -> int:
 
 def take_turns(pipe: Connection, engine: Engine, task: Task) -> None:
     """Sends a FirstResult, then a Turn for each request."""
+    task.set_environment()
     files = engine.convert(task)
     module = import_module(engine.module)
     version = getattr(module, "__version__", None) or distribution(engine.package).version

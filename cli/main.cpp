@@ -128,7 +128,8 @@ void add_session_flags(CLI::App& command, Request& request) {
   flags.text("--backend", "NAME",
              "cpu (the default), cuda, gles, opencl, vulkan, int16 or reference", options.backend);
   flags.count("--device", "Which of the backend's devices (0)", 0, options.device);
-  flags.text("--precision", "NAME", "f32 (the default), f16 on a GPU, or tf32 on CUDA",
+  flags.text("--precision", "NAME",
+             "f32 (the default), bf16 on the CPU, f16 on a GPU, or tf32 on CUDA",
              options.precision);
   flags.count("--threads", "The most to use (LAMINA_THREADS, else all cores)", 1, options.threads);
   flags.toggle("--no-fuse", "Make one step of each node", [&] { options.fuse = false; });

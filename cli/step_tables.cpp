@@ -205,9 +205,13 @@ void print_kernel_totals(const Json& report) {
 
 std::string ceilings_in_words(const Json& machine) {
   const auto figure = [](const Json& rate) { return fmt::format("{:.0f}", rate.get<double>()); };
-  return fmt::format("{} GFLOP/s, {} GOP/s in int8, {} GB/s from memory, up to {} from cache",
-                     figure(machine.at("peak_gflops")), figure(machine.at("peak_int8_gops")),
-                     figure(machine.at("peak_gbps")),
+  const std::string in_bf16 =
+      machine.contains("peak_bf16_gflops")
+          ? fmt::format(" {} in bf16,", figure(machine.at("peak_bf16_gflops")))
+          : "";
+  return fmt::format("{} GFLOP/s,{} {} GOP/s in int8, {} GB/s from memory, up to {} from cache",
+                     figure(machine.at("peak_gflops")), in_bf16,
+                     figure(machine.at("peak_int8_gops")), figure(machine.at("peak_gbps")),
                      figure(machine.at("bandwidths").at(0).at("gbps")));
 }
 

@@ -61,7 +61,8 @@ struct Options {
   /// Which of the backend's devices.
   int device = 0;
   /// Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits and still sums in 32. On
-  /// "cuda", "tf32" multiplies float32 tensors on the tensor cores, with 10 bits of mantissa.
+  /// "cuda", "tf32" multiplies float32 tensors on the tensor cores, with 10 bits of mantissa. On
+  /// "cpu", "bf16" lets products round their factors to 7 bits, if it has AVX-512 BF16 or AMX.
   std::string precision = "f32";
   /// The most threads that one run uses, the caller's among them. By default `LAMINA_THREADS`,
   /// else the cores that this process may use.

@@ -62,7 +62,8 @@ class Session:
             arithmetic; or "reference": plain loops, slow and simple to trust.
         device: Which of the backend's devices.
         precision: Never lowered unasked. On a GPU, "f16" stores tensors in 16 bits. On CUDA,
-            "tf32" lets tensor cores round the factors of a product.
+            "tf32" lets tensor cores round the factors of a product, and so does "bf16" on a CPU
+            with AVX-512 BF16 or AMX.
         threads: The most that one run uses. By default `LAMINA_THREADS`, else every usable core.
         fuse: If false, each node is a step, and nothing is folded into weights.
         fallback: If false, a node that the backend lacks is an error rather than a slow step.

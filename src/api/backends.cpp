@@ -84,9 +84,10 @@ void check_host_options(const Options& options) {
     fail<DeviceError>("the {} backend has no device {}, only device 0", options.backend,
                       options.device);
   }
-  if (options.precision != "f32") {
-    fail<Unsupported>("the {} backend has no precision \"{}\", only f32", options.backend,
-                      options.precision);
+  const bool has_bf16 = options.backend == "cpu";
+  if (options.precision != "f32" && !(has_bf16 && options.precision == "bf16")) {
+    fail<Unsupported>("the {} backend has no precision \"{}\", only f32{}", options.backend,
+                      options.precision, has_bf16 ? " and bf16" : "");
   }
 }
 
@@ -112,7 +113,7 @@ Target make_target(const Options& options) {
   add_integer_backend(options, target);
   const bool falls_back = options.fallback || options.calibrate;
   if (options.backend == "cpu" || (falls_back && options.backend != "reference")) {
-    target.backends.push_back(cpu::make_backend(cpu::choose_isa()));
+    target.backends.push_back(cpu::make_backend(cpu::choose_isa(), options.precision == "bf16"));
   }
   if (options.backend == "reference" || falls_back) {
     target.backends.push_back(make_reference_backend());

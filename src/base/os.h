@@ -41,6 +41,10 @@ std::string processor_name();
 /// Bytes in one core's second-level cache.
 std::int64_t level2_cache_bytes();
 
+/// Asks that this process may use AMX, and says whether it may. Its signal handlers then need 8 KiB
+/// more of their stacks.
+bool request_tile_registers();
+
 /// The environment variable's value; empty if it is not set.
 std::string environment(const char* name);
 

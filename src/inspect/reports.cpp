@@ -53,19 +53,26 @@ Json describe_ceilings(const Machine& machine, int threads, const Ceilings& ceil
   for (const auto& [bytes, gbps] : ceilings.bandwidths) {
     bandwidths.push_back({{"bytes", bytes}, {"gbps", gbps}});
   }
-  return {{"processor", machine.processor},
-          {"isa", machine.isa},
-          {"threads", threads},
-          {"peak_gflops", ceilings.gflops},
-          {"peak_int8_gops", ceilings.int8_gops},
-          {"peak_gbps", ceilings.bandwidths.back().gbps},
-          {"bandwidths", bandwidths}};
+  Json json{{"processor", machine.processor},
+            {"isa", machine.isa},
+            {"threads", threads},
+            {"peak_gflops", ceilings.gflops},
+            {"peak_int8_gops", ceilings.int8_gops},
+            {"peak_gbps", ceilings.bandwidths.back().gbps},
+            {"bandwidths", bandwidths}};
+  if (ceilings.bfloat16_gflops > 0) {
+    json["peak_bf16_gflops"] = ceilings.bfloat16_gflops;
+  }
+  return json;
 }
 
-bool multiplies_bytes(const Plan& plan, const Uses& uses, const Step& step) {
+double Ceilings::* rate_for(const Plan& plan, const Uses& uses, const Step& step) {
   const int writer = step.outputs.empty() ? Uses::kNone : uses.writer(step.outputs[0].value);
-  return writer != Uses::kNone &&
-         operator_as<QuantizedProduct>(plan.graph->nodes[writer]) != nullptr;
+  if (writer != Uses::kNone &&
+      operator_as<QuantizedProduct>(plan.graph->nodes[writer]) != nullptr) {
+    return &Ceilings::int8_gops;
+  }
+  return step.kernel.ends_with("_bf16") ? &Ceilings::bfloat16_gflops : &Ceilings::gflops;
 }
 
 /// The keys that a profile adds to a step. `demand` says what is the same in all its calls.
@@ -110,8 +117,7 @@ std::string profile(const Model& model, const Workload& workload, const ProfileO
     const Uses uses(*plan->graph);
     const auto plan_bytes = static_cast<double>(peak_bytes({plan}));
     for (const auto& step : plan->steps) {
-      const Demand demand{.in_bytes = multiplies_bytes(*plan, uses, *step),
-                          .plan_bytes = plan_bytes};
+      const Demand demand{.rate = rate_for(*plan, uses, *step), .plan_bytes = plan_bytes};
       report["steps"][number].update(describe_timing(timings.steps[number], demand, ceilings));
       if (target.backends[0]->is_in_integers()) {
         const StepTiming& timing = timings.steps[number];

@@ -16,10 +16,10 @@ double bandwidth_over(double bytes, const Ceilings& ceilings) {
 
 Floor floor_of(const Demand& demand, const Ceilings& ceilings) {
   constexpr double kPerMillisecond = 1e6;
-  const double rate = demand.in_bytes ? ceilings.int8_gops : ceilings.gflops;
   const double nanoseconds = demand.tensor_bytes / bandwidth_over(demand.tensor_bytes, ceilings) +
                              demand.weight_bytes / bandwidth_over(demand.plan_bytes, ceilings);
-  return {demand.operations / rate / kPerMillisecond, nanoseconds / kPerMillisecond};
+  return {demand.operations / (ceilings.*demand.rate) / kPerMillisecond,
+          nanoseconds / kPerMillisecond};
 }
 
 }  // namespace lamina

@@ -9,7 +9,8 @@ namespace lamina {
 struct Demand {
   /// Those that the kernel really does, so fewer than the plain FLOPs for Winograd's method.
   double operations = 0;
-  bool in_bytes = false;
+  /// The ceiling for their type.
+  double Ceilings::* rate = &Ceilings::gflops;
   /// These may still be in cache from the step before.
   double tensor_bytes = 0;
   /// These were last read a whole pass through the plan ago, which touches `plan_bytes`.

@@ -85,7 +85,7 @@ std::string verify(const Model& model, const Executable& executable, std::span<c
                        *options.tolerance);
   }
   const Target& target = executable.target();
-  const DType precision = is_in_halves(target) ? DType::float16 : DType::float32;
+  const DType precision = working_type(target);
   const std::optional<double> tolerance = target.backends[0]->is_in_integers()
                                               ? options.tolerance.value_or(kIntegerTolerance)
                                               : options.tolerance;

@@ -25,12 +25,13 @@ struct Target {
   std::string precision = "f32";
 };
 
-/// Whether float32 values are rounded to the 11 bits of a float16: between steps, or for TF32 as
-/// they enter a product.
-inline bool is_in_halves(const Target& target) {
-  const Accelerator* accelerator = target.accelerator();
-  return accelerator != nullptr &&
-         (accelerator->real_type() == DType::float16 || target.precision == "tf32");
+/// The type whose significand float32 values are rounded to: between steps, or for TF32 and
+/// bfloat16 as they enter a product.
+inline DType working_type(const Target& target) {
+  if (const Accelerator* accelerator = target.accelerator()) {
+    return target.precision == "tf32" ? DType::float16 : accelerator->real_type();
+  }
+  return target.precision == "bf16" ? DType::bfloat16 : DType::float32;
 }
 
 /// It serves one thread at a time.

@@ -69,7 +69,7 @@ Tensor TestModel::uniform(Shape shape, float low, float high) {
   std::generate_n(tensor.data<float>(), tensor.size(), [&] {
     return low + (high - low) * static_cast<float>(random_() >> 8) * 0x1p-24F;
   });
-  return tensor;
+  return draws_bfloat16_ ? converted(converted(tensor, DType::bfloat16), DType::float32) : tensor;
 }
 
 std::string TestModel::copied(const std::string& name) {

@@ -31,6 +31,9 @@ class TestModel {
 
   Tensor uniform(Shape shape, float low = -1, float high = 1);
 
+  /// From here on, `uniform` gives only values that bfloat16 holds.
+  void draw_bfloat16() { draws_bfloat16_ = true; }
+
   std::string input(Tensor feed);
   std::string input(Shape shape) { return input(uniform(std::move(shape))); }
 
@@ -68,6 +71,7 @@ class TestModel {
   std::mt19937 random_;
   int names_ = 0;
   bool copies_at_edges_ = false;
+  bool draws_bfloat16_ = false;
   std::string graph_;
   Named<Tensor> inputs_;
   Names outputs_;

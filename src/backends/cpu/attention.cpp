@@ -3,6 +3,7 @@
 #include "ops/attention.h"
 
 #include "backends/cpu/copy.h"
+#include "backends/cpu/kernels/staged.h"
 #include "backends/cpu/kernels/transformer.h"
 #include "backends/cpu/transformer.h"
 #include "ops/fused_attention.h"
@@ -121,7 +122,14 @@ struct AttentionStep {
 /// Cuts the heads into tasks, and adds the step.
 void finish_attention(Lowering& lowering, StepBuilder& step, AttentionStep kernel) {
   const AttentionKernels kernels = attention_kernels(lowering.kernels.isa);
-  AttentionHead largest = kernel.common;
+  constexpr int64_t kLeast = StagedBlock::kHalf;
+  AttentionHead& common = kernel.common;
+  const int64_t least = std::min({common.output.rows, common.key_count, common.depth});
+  if ((least >= kLeast || stages_always()) && kernels.strip_queries >= kLeast &&
+      common.depth <= AttentionHead::kDeepestStaged) {
+    common.bfloat16 = lowering.processor.bfloat16;
+  }
+  AttentionHead largest = common;
   const int64_t queries = largest.output.rows;
   const int64_t depths = largest.depth + largest.output.columns;
   // The more queries a task has, the fewer times the keys are fetched. Their sums must stay in
@@ -138,7 +146,8 @@ void finish_attention(Lowering& lowering, StepBuilder& step, AttentionStep kerne
   kernel.block_values = largest.key_count * (largest.output.rows + 3) * divide_up(depths, 16);
   kernel.attend = kernels.attend;
   step.need_scratch(kernels.scratch_floats(largest) * sizeof(float));
-  step.finish("attention", flushing(std::move(kernel)));
+  step.finish(largest.bfloat16 != nullptr ? "attention_bf16" : "attention",
+              flushing(std::move(kernel)));
 }
 
 /// A value whose elements are adjacent along one of its last two axes, or along the very last.

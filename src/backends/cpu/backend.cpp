@@ -10,10 +10,12 @@
 #include "backends/cpu/deform.h"
 #include "backends/cpu/family.h"
 #include "backends/cpu/image.h"
+#include "backends/cpu/kernels/staged.h"
 #include "backends/cpu/roi_align.h"
 #include "backends/cpu/suppression.h"
 #include "backends/cpu/typed.h"
 #include "backends/cpu/unpool.h"
+#include "lamina/error.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/rearrange.h"
@@ -101,7 +103,8 @@ void within_limits(Graph& graph, const PassContext& context) {
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Isa isa) : processor_{make_kernels(isa), os::level2_cache_bytes()} {}
+  CpuBackend(Isa isa, const StagedKernels* bfloat16)
+      : processor_{make_kernels(isa), os::level2_cache_bytes(), bfloat16} {}
 
   std::string_view name() const override { return "cpu"; }
 
@@ -171,7 +174,7 @@ class CpuBackend final : public Backend {
   bool takes_epilogue(const Node& node) const override { return kEpilogueLimits.is_producer(node); }
 
   std::optional<Ceilings> ceilings(int threads) const override {
-    return measured_ceilings(processor_.kernels.isa, threads);
+    return measured_ceilings(processor_.kernels.isa, threads, processor_.bfloat16);
   }
 
  private:
@@ -181,8 +184,14 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> make_backend(Isa isa) {
-  return std::make_shared<const CpuBackend>(isa);
+std::shared_ptr<const Backend> make_backend(Isa isa, bool in_bfloat16) {
+  const StagedKernels* bfloat16 = in_bfloat16 ? staged_kernels(isa, Term::bfloat16) : nullptr;
+  if (in_bfloat16 && bfloat16 == nullptr) {
+    throw Unsupported(
+        "precision \"bf16\" needs AVX-512 BF16 or AMX, which this processor lacks or LAMINA_ISA "
+        "rules out; use \"f32\"");
+  }
+  return std::make_shared<const CpuBackend>(isa, bfloat16);
 }
 
 }  // namespace lamina::cpu

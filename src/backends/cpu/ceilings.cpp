@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "backends/cpu/kernels/probes.h"
+#include "backends/cpu/kernels/staged.h"
 #include "base/os.h"
 #include "base/thread_pool.h"
 
@@ -68,7 +69,32 @@ std::vector<Ceilings::Bandwidth> measure_bandwidths(const Probes& probes, Team& 
   return found;
 }
 
-Ceilings measure_ceilings(Isa isa, int threads) {
+/// One block, whose steps all read the same inputs.
+double multiply_staged(const StagedKernels& kernels) {
+  constexpr int64_t kSteps = 16;
+  constexpr double kCycles = 800'000;
+  constexpr int64_t kSide = StagedBlock::kSide;
+  alignas(os::kAlignment) std::array<std::byte, kSteps * StagedBlock::kStepBytes> operands;
+  alignas(os::kAlignment) std::array<float, kSide * kSide> sums;
+  operands.fill(std::byte{0x3C});
+  const std::array<int64_t, kSteps> steps{};
+  const auto rounds = static_cast<int64_t>(kCycles / kernels.step_cycles) / kSteps;
+  const StagedScope scope(kernels);
+  for (int64_t round = 0; round < rounds; ++round) {
+    kernels.multiply({.inputs = operands.data(),
+                      .steps = steps,
+                      .weights = operands.data(),
+                      .rows = kSide,
+                      .columns = kSide,
+                      .sums = sums.data(),
+                      .stride = kSide * sizeof(float)},
+                     [] {});
+  }
+  return static_cast<double>(2 * rounds * kSteps * kSide * kSide * kernels.step_terms());
+}
+
+Ceilings measure_ceilings(Isa isa, int threads, const StagedKernels* bfloat16,
+                          const StagedKernels* bytes) {
   // About a quarter of a millisecond a trial. The first ones bring the clock up to speed.
   constexpr int64_t kRounds = 100'000;
   constexpr int kTrials = 60;
@@ -78,22 +104,31 @@ Ceilings measure_ceilings(Isa isa, int threads) {
     return best_rate(team, threads, kTrials,
                      [&](int64_t /*trial*/, int64_t /*part*/) { return probe(kRounds); });
   };
+  const auto staged_rate = [&](const StagedKernels* kernels) {
+    const auto probe = [&](int64_t /*trial*/, int64_t /*part*/) {
+      return multiply_staged(*kernels);
+    };
+    return kernels != nullptr ? best_rate(team, threads, kTrials, probe) : 0;
+  };
   return {.gflops = rate_of(probes.floats),
-          .int8_gops = rate_of(probes.bytes),
+          .int8_gops = std::max(rate_of(probes.bytes), staged_rate(bytes)),
+          .bfloat16_gflops = staged_rate(bfloat16),
           .bandwidths = measure_bandwidths(probes, team, threads)};
 }
 
 }  // namespace
 
-Ceilings measured_ceilings(Isa isa, int threads) {
+Ceilings measured_ceilings(Isa isa, int threads, const StagedKernels* bfloat16) {
   threads = std::min(threads, os::usable_cores());
+  const StagedKernels* bytes = has_amx(isa) ? staged_kernels(isa, Term::unsigned_byte) : nullptr;
   // It is held while measuring, since two measurements at once would spoil each other.
   static std::mutex mutex;
-  static std::map<std::pair<Isa, int>, Ceilings> known;
+  static std::map<std::tuple<Isa, int, const void*, const void*>, Ceilings> known;
   const std::lock_guard lock(mutex);
-  auto found = known.find({isa, threads});
+  const auto key = std::tuple(isa, threads, bfloat16, bytes);
+  auto found = known.find(key);
   if (found == known.end()) {
-    found = known.emplace(std::pair(isa, threads), measure_ceilings(isa, threads)).first;
+    found = known.emplace(key, measure_ceilings(isa, threads, bfloat16, bytes)).first;
   }
   return found->second;
 }

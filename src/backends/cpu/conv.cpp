@@ -98,6 +98,7 @@ ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
     offer_shuffled(lowering, problem, best);
     offer_winograd(lowering, problem, best);
     offer_toom_cook(lowering, problem, best);
+    offer_bfloat16(lowering, problem, best);
   }
   offer_planar(lowering, problem, best);
   return best;

@@ -63,6 +63,7 @@ ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem);
 // Each kind of kernel has `best` consider the ways in which it can compute the convolution. The
 // direct one takes any.
 void offer_direct(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_bfloat16(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_depthwise(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_shuffled(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/conv_rows.h"
 #include "backends/cpu/conv_weights.h"
-#include "backends/cpu/copy.h"
+#include "backends/cpu/padded_lines.h"
 #include "backends/cpu/panels.h"
 
 namespace lamina::cpu {
@@ -30,7 +30,11 @@ class DirectConv {
         scatters_(problem.op.transposed) {
     const bool joins_taps = is_first_layer(lowering, problem);
     if (joins_taps) {
-      read_with_padded_lines(lowering, step, problem);
+      WindowAxis& width = rows_.geometry.axes[2];
+      lines_ = {lowering, step,           problem.node.inputs[0],
+                width,    rows_.pad_mode, lowering.zeros(step, sizeof(float))};
+      width.input += width.pad_begin + width.pad_end;
+      rows_.input = lines_.pixels();
     } else {
       rows_.input = lowering.read_pixels(step, problem.node.inputs[0]);
     }
@@ -45,20 +49,13 @@ class DirectConv {
     step.need_scratch(scratch_bytes_);
   }
 
-  /// With so few channels, a tap is too short a sum. But in dense, padded lines the taps along the
-  /// width are adjacent, and make one.
   static bool is_first_layer(const Lowering& lowering, const ConvProblem& problem) {
-    const WindowAxis& width = problem.geometry.width();
-    return !problem.op.transposed && problem.op.groups == 1 && width.kernel > 1 &&
-           width.dilation == 1 &&
-           width.pad_begin + width.pad_end <= width.input + 2 * width.kernel &&
-           problem.inputs < std::min<int64_t>(lowering.kernels.lanes * 2, 16);
+    return !problem.op.transposed && problem.op.groups == 1 &&
+           wants_padded_lines(lowering.kernels, problem.geometry.width(), problem.inputs);
   }
 
   void operator()(const Frame& frame) const {
-    for (const Copy& copy : padding_) {
-      copy(frame);
-    }
+    lines_.fill(frame);
     // Groups and phases that touch the same pixels follow each other.
     const int64_t ranges = group_ranges_.count();
     const int64_t variants = ranges * std::ssize(products_);
@@ -82,24 +79,6 @@ class DirectConv {
     const float* const* inputs;
     const int64_t* outputs;
   };
-
-  void read_with_padded_lines(Lowering& lowering, StepBuilder& step, const ConvProblem& problem) {
-    const ValueId id = problem.node.inputs[0];
-    const Fact& input = lowering.fact(id);
-    const Placement from = lowering.builder.placement(id);
-    step.read(id, from);
-    WindowAxis& width = rows_.geometry.axes[2];
-    std::vector<PadAmount> amounts(input.rank());
-    amounts.back() = {width.pad_begin, width.pad_end};
-    Shape shape = input.shape;
-    shape.back() = width.input += width.pad_begin + width.pad_end;
-    check_shape(shape);
-    const Placement to{step.use(lowering.builder.temporary(element_count(shape) * sizeof(float))),
-                       strides_in(shape, channels_last(shape.size()))};
-    padding_ = padding_copies(lowering.kernels, {input.dtype, input.shape}, from, to, amounts,
-                              rows_.pad_mode, lowering.zeros(step, sizeof(float)));
-    rows_.input = {to.address, problem.inputs};
-  }
 
   void plan_phases(Lowering& lowering, StepBuilder& step, const ConvProblem& problem,
                    bool joins_taps) {
@@ -245,7 +224,7 @@ class DirectConv {
   int64_t group_inputs_;
   /// Whether a phase's pixels lie apart in the output.
   bool scatters_;
-  std::vector<Copy> padding_;
+  PaddedLines lines_;
   std::vector<PhaseProduct> products_;
   /// The most tasks that a phase has for one group.
   int64_t blocks_ = 0;

@@ -14,24 +14,46 @@
 namespace lamina::cpu {
 namespace {
 
-constexpr std::array<std::string_view, 3> kIsaNames = {"baseline", "avx2", "avx512"};
+/// Each `Isa`, and then a cap that allows all of the widest one's extensions.
+constexpr std::array<std::string_view, 4> kIsaNames = {"baseline", "avx2", "avx512", "amx"};
 
-/// By `Isa`. That the system saves the registers was checked with the instruction set itself.
-std::array<bool, 3> detect_vnni() {
-  std::array<bool, 3> found{};
+/// That the system saves the vector registers was checked with the instruction set itself.
+struct Extensions {
+  /// By `Isa`.
+  std::array<bool, 3> vnni{};
+  bool bfloat16 = false;
+  bool amx = false;
+};
+
+Extensions detect_extensions() {
+  Extensions found;
 #if defined(__x86_64__)
-  unsigned eax = 0;
-  unsigned ebx = 0;
-  unsigned ecx = 0;
-  unsigned edx = 0;
-  if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0) {
-    constexpr unsigned kAvx512Vnni = 1 << 11;
-    constexpr unsigned kAvxVnni = 1 << 4;
-    found[static_cast<int>(Isa::avx512)] = (ecx & kAvx512Vnni) != 0;
-    found[static_cast<int>(Isa::avx2)] =
-        eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) != 0 && (eax & kAvxVnni) != 0;
+  struct Leaf {
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+  };
+  Leaf first;
+  Leaf second;
+  __get_cpuid_count(7, 0, &first.eax, &first.ebx, &first.ecx, &first.edx);
+  if (first.eax >= 1) {
+    __get_cpuid_count(7, 1, &second.eax, &second.ebx, &second.ecx, &second.edx);
   }
+  constexpr unsigned kAvx512Vnni = 1 << 11;
+  constexpr unsigned kAvxVnni = 1 << 4;
+  constexpr unsigned kAvx512Bfloat16 = 1 << 5;
+  // Its bfloat16, its tiles and its int8.
+  constexpr unsigned kAmx = 1 << 22 | 1 << 24 | 1 << 25;
+  found.vnni = {false, (second.eax & kAvxVnni) != 0, (first.ecx & kAvx512Vnni) != 0};
+  found.bfloat16 = (second.eax & kAvx512Bfloat16) != 0;
+  found.amx = (first.edx & kAmx) == kAmx;
 #endif
+  return found;
+}
+
+const Extensions& extensions() {
+  static const Extensions found = detect_extensions();
   return found;
 }
 
@@ -51,7 +73,7 @@ Isa choose_isa() {
   const std::string cap = os::environment("LAMINA_ISA");
   const auto found = std::ranges::find(kIsaNames, cap);
   if (!cap.empty() && found == kIsaNames.end()) {
-    fail<InvalidInput>("LAMINA_ISA must be baseline, avx2 or avx512, not \"{}\"", cap);
+    fail<InvalidInput>("LAMINA_ISA must be baseline, avx2, avx512 or amx, not \"{}\"", cap);
   }
   std::vector<Isa> isas = usable_isas();
   std::erase_if(isas, [&](Isa isa) { return static_cast<int>(isa) > found - kIsaNames.begin(); });
@@ -62,8 +84,24 @@ Isa choose_isa() {
 }
 
 bool has_vnni(Isa isa) {
-  static const std::array<bool, 3> found = detect_vnni();
-  return found[static_cast<int>(isa)] && os::environment("LAMINA_ISA") != name_of(Isa::avx2);
+  return extensions().vnni[static_cast<int>(isa)] &&
+         os::environment("LAMINA_ISA") != name_of(Isa::avx2);
+}
+
+bool has_bfloat16(Isa isa) {
+  return isa == Isa::avx512 && extensions().bfloat16;
+}
+
+bool has_amx(Isa isa) {
+  if (!has_bfloat16(isa) || !extensions().amx || os::environment("LAMINA_ISA") == name_of(isa)) {
+    return false;
+  }
+  static const bool granted = os::request_tile_registers();
+  return granted;
+}
+
+bool stages_always() {
+  return os::environment("LAMINA_STAGED") == "always";
 }
 
 }  // namespace lamina::cpu

@@ -11,10 +11,14 @@
 
 namespace lamina::cpu {
 
+struct StagedKernels;
+
 /// What the backend knows of its processor.
 struct Processor {
   Kernels kernels;
   int64_t level2_bytes = 0;
+  /// Set if products may round their operands to bfloat16.
+  const StagedKernels* bfloat16 = nullptr;
 };
 
 /// A float tensor with its channels last: a row of channels for each pixel.

@@ -2,6 +2,7 @@
 
 #include "ops/matmul.h"
 
+#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/finisher.h"
 #include "backends/cpu/panels.h"
 
@@ -156,6 +157,50 @@ struct MatrixProduct {
   Finisher finisher;
 };
 
+/// It does not depend on the rows, so that one packing serves them all.
+bool suits_bfloat16(const Lowering& lowering, const Node& node, const Sizing& sizing,
+                    const Gemm* gemm) {
+  const Tensor b = lowering.builder.graph().constant(node.inputs[1]);
+  return lowering.processor.bfloat16 != nullptr && b && b.size() == sizing.depth * sizing.columns &&
+         (gemm == nullptr || !gemm->transpose_a) &&
+         (std::min(sizing.depth, sizing.columns) >= StagedBlock::kSide || stages_always());
+}
+
+Bfloat16Product make_bfloat16_matmul(Lowering& lowering, StepBuilder& step, const Node& node,
+                                     const Sizing& sizing, const Gemm* gemm) {
+  const ValueId a = node.inputs[0];
+  const Shape& shape = lowering.fact(a).shape;
+  const Order rows = row_major(shape.size() - 1);
+  const Placement placement = lowering.builder.laid_out(
+      a,
+      [&](const Strides& strides) {
+        return (sizing.depth == 1 || strides.back() == 1) && joint_stride(shape, strides, rows);
+      },
+      dense_strides(shape));
+  const Pixels input{step.read(a, placement),
+                     *joint_stride(shape, placement.strides, rows, sizing.depth)};
+  const bool transposed = gemm != nullptr && gemm->transpose_b;
+  const auto list_terms = [&] {
+    std::vector<int64_t> terms(sizing.depth);
+    for (int64_t term = 0; term < sizing.depth; ++term) {
+      terms[term] = transposed ? term : term * sizing.columns;
+    }
+    return terms;
+  };
+  const StagedKernels* kernels = lowering.processor.bfloat16;
+  const ValueId result = node.outputs[0];
+  return {kernels,
+          StagedProduct(lowering, step, *kernels,
+                        StagedShape::of_matrices(extent(shape, rows), sizing.depth, sizing.columns),
+                        input,
+                        {lowering.builder.graph().constant(node.inputs[1]), 0,
+                         transposed ? sizing.depth : 1, list_terms}),
+          make_finisher(lowering, step, node, sizing, gemm),
+          {step.write(result, lowering.builder.allocate(
+                                  result, dense_strides(lowering.fact(result).shape))),
+           sizing.columns}};
+}
+
 }  // namespace
 
 void lower_matmul(Lowering& lowering, const Node& node) {
@@ -164,6 +209,11 @@ void lower_matmul(Lowering& lowering, const Node& node) {
   const ValueId result = node.outputs[0];
   const Sizing sizing = size_product(lowering.fact(node.inputs[0]), lowering.fact(node.inputs[1]),
                                      lowering.fact(result), gemm);
+  if (suits_bfloat16(lowering, node, sizing, gemm)) {
+    Kernel kernel = flushing(make_bfloat16_matmul(lowering, step, node, sizing, gemm));
+    step.finish("matmul_bf16", std::move(kernel));
+    return;
+  }
   const Panels panels(lowering.kernels, 1, sizing.depth, sizing.columns);
   const PackedMatrices b =
       pack_right_side(lowering, step, node.inputs[1], panels, gemm != nullptr && gemm->transpose_b);

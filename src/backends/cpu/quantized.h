@@ -21,6 +21,8 @@ class Parameter {
 
   explicit operator bool() const { return dtype_ != DType::undefined; }
 
+  Address address() const { return address_; }
+
   /// Whether it has more than one value.
   bool varies() const { return varies_; }
 
@@ -59,6 +61,12 @@ void lower_quantized_chain(Lowering& lowering, const Node& node);
 
 bool takes_quantized_product(const Node& node, const Facts& facts);
 void lower_quantized_product(Lowering& lowering, const Node& node);
+
+struct ByteMatrices;
+
+/// Finishes the step if AMX is the quicker way, and says so. A matrix product has no `geometry`.
+bool lower_staged_bytes(Lowering& lowering, StepBuilder& step, const Node& node,
+                        const ByteMatrices& matrices, const Geometry* geometry);
 
 /// Whether Winograd is exact and the quicker way for a quantised convolution.
 bool suits_byte_winograd(const Lowering& lowering, const Node& node, const Geometry& geometry);

@@ -257,28 +257,33 @@ void lower_quantized_product(Lowering& lowering, const Node& node) {
                                 .channels = depth,
                                 .column_stride = transposed ? depth : 1,
                                 .channel_stride = transposed ? 1 : columns};
-    const ByteWindows windows(lowering, step, node.inputs[0]);
-    step.finish("quantized_matmul",
-                flushing(ByteMultiplier(lowering, step, node, windows, matrices)));
+    if (!lower_staged_bytes(lowering, step, node, matrices, nullptr)) {
+      const ByteWindows windows(lowering, step, node.inputs[0]);
+      step.finish("quantized_matmul",
+                  flushing(ByteMultiplier(lowering, step, node, windows, matrices)));
+    }
     return;
   }
   const int64_t groups = op.conv()->groups;
   const Geometry geometry = op.conv()->geometry(Arguments(std::array{&x, &w}));
+  if (groups == x.shape[1] && groups == columns && groups >= QuantizedKernels::kDepthwiseBlock) {
+    lower_byte_depthwise(lowering, step, node, {lowering, step, node.inputs[0], geometry});
+    return;
+  }
+  const ByteMatrices matrices{.count = groups,
+                              .columns = columns / groups,
+                              .taps = geometry.taps(),
+                              .channels = w.shape[1],
+                              .column_stride = depth,
+                              .channel_stride = geometry.taps()};
+  if (lower_staged_bytes(lowering, step, node, matrices, &geometry)) {
+    return;
+  }
   if (suits_byte_winograd(lowering, node, geometry)) {
     lower_byte_winograd(lowering, step, node, geometry);
     return;
   }
   const ByteWindows windows(lowering, step, node.inputs[0], geometry);
-  if (groups == x.shape[1] && groups == columns && groups >= QuantizedKernels::kDepthwiseBlock) {
-    lower_byte_depthwise(lowering, step, node, windows);
-    return;
-  }
-  const ByteMatrices matrices{.count = groups,
-                              .columns = columns / groups,
-                              .taps = windows.taps(),
-                              .channels = w.shape[1],
-                              .column_stride = depth,
-                              .channel_stride = windows.taps()};
   step.finish("quantized_conv", flushing(ByteMultiplier(lowering, step, node, windows, matrices)));
 }
 

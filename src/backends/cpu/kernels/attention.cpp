@@ -13,6 +13,7 @@
 
 #include <utility>
 
+#include "backends/cpu/kernels/attention_bfloat16-inl.h"
 #include "backends/cpu/kernels/math-inl.h"
 #include "backends/cpu/kernels/score_masks-inl.h"
 
@@ -158,12 +159,22 @@ struct QueryStrip {
   float* weights;
 };
 
+template <bool kInBfloat16>
 class StripAttention {
  public:
   static int64_t scratch_floats(const AttentionHead& head) {
     const int64_t columns = head.output.columns;
-    return 3 * kBlockFloats + kBlockKeys * (spread_stride(head.depth) + spread_stride(columns)) +
-           round_up(head.output.rows, kLanes) * (head.depth + columns + 2);
+    const int64_t plain =
+        3 * kBlockFloats + kBlockKeys * (spread_stride(head.depth) + spread_stride(columns)) +
+        round_up(head.output.rows, kWidthUnit) * (head.depth + sum_rows(head) + 2);
+    if (!kInBfloat16) {
+      return plain;
+    }
+    return plain + StagedMatrix::floats(kBlockKeys, head.depth) +
+           StagedMatrix::floats(columns, kBlockKeys) +
+           StagedMatrix::paired_floats(kBlockKeys, kStripQueries) +
+           divide_up(head.output.rows, kStripQueries) *
+               StagedMatrix::paired_floats(head.depth, kStripQueries);
   }
 
   StripAttention(const AttentionHead& head, float* scratch)
@@ -173,7 +184,15 @@ class StripAttention {
         mask_rows_(mask_ + kBlockFloats),
         key_copy_(mask_rows_ + kBlockFloats),
         value_copy_(key_copy_ + kBlockKeys * spread_stride(head.depth)),
-        free_(value_copy_ + kBlockKeys * spread_stride(head.output.columns)) {}
+        free_(value_copy_ + kBlockKeys * spread_stride(head.output.columns)) {
+    if constexpr (kInBfloat16) {
+      const int64_t columns = head.output.columns;
+      staged_keys_ = {head.bfloat16, kBlockKeys,
+                      take(StagedMatrix::floats(kBlockKeys, head.depth))};
+      staged_values_ = {head.bfloat16, columns, take(StagedMatrix::floats(columns, kBlockKeys))};
+      paired_weights_ = take(StagedMatrix::paired_floats(kBlockKeys, kStripQueries));
+    }
+  }
 
   void run(int64_t queries) {
     std::array<QueryStrip, AttentionHead::kMostQueries / kStripQueries> all;
@@ -186,12 +205,12 @@ class StripAttention {
     const int64_t begin = strips.front().sight.first;
     const int64_t end = strips.back().sight.end;
     const int64_t blocks = std::max<int64_t>(divide_up(end - begin, kBlockKeys), 1);
-    const int64_t step = round_up(divide_up(end - begin, blocks), 6);
+    const int64_t step = round_up(divide_up(end - begin, blocks), kKeyUnit);
     for (block_ = begin; block_ < end; block_ += step) {
       block_keys_ = std::min(step, end - block_);
       keys_ = head_.keys.from(block_, 0);
       values_ = head_.values.from(block_, 0);
-      wants_copy_ = strips.size() > 2;
+      wants_copy_ = kInBfloat16 || strips.size() > 2;
       for (const QueryStrip& strip : strips) {
         const int64_t first = std::max(block_, strip.sight.first);
         const int64_t last = std::min(block_ + block_keys_, strip.sight.end);
@@ -211,16 +230,29 @@ class StripAttention {
 
  private:
   static constexpr int64_t kBlockFloats = kBlockKeys * kStripQueries;
+  static constexpr int64_t kWidthUnit = kInBfloat16 ? StagedBlock::kHalf : kLanes;
+  static constexpr int64_t kKeyUnit = kInBfloat16 ? StagedBlock::kSide : 6;
+
+  static int64_t sum_rows(const AttentionHead& head) {
+    return round_up(head.output.columns, kInBfloat16 ? StagedBlock::kHalf : 1);
+  }
+
+  float* take(int64_t floats) { return std::exchange(free_, free_ + floats); }
 
   QueryStrip start(int64_t first, int64_t count) {
-    QueryStrip strip{first, count, round_up(count, kLanes), Sight(head_, first, count), free_};
-    strip.sums = strip.queries + head_.depth * strip.width;
-    strip.weights = strip.sums + head_.output.columns * strip.width;
-    strip.tops = strip.weights + strip.width;
-    free_ = strip.tops + strip.width;
+    QueryStrip strip{first, count, round_up(count, kWidthUnit), Sight(head_, first, count)};
+    strip.queries = take(head_.depth * strip.width);
+    strip.sums = take(sum_rows(head_) * strip.width);
+    strip.weights = take(strip.width);
+    strip.tops = take(strip.width);
     transpose_into(head_.queries.from(first, 0), count, head_.depth, strip.queries, strip.width,
                    true);
     scale_all(strip.queries, head_.depth * strip.width, head_.scale);
+    if constexpr (kInBfloat16) {
+      const Strip plain{strip.queries, strip.width, head_.depth, strip.width};
+      strip.queries = take(StagedMatrix::paired_floats(head_.depth, strip.width));
+      head_.bfloat16->pair_rows(plain, reinterpret_cast<std::byte*>(strip.queries));
+    }
     std::fill(strip.sums, strip.tops, 0.F);
     std::fill_n(strip.tops, strip.width, -kInfinity);
     return strip;
@@ -245,14 +277,29 @@ class StripAttention {
     return {to, stride, 1};
   }
 
-  void meet(const QueryStrip& strip, int64_t first, int64_t count) {
-    if (std::exchange(wants_copy_, false)) {
+  void copy_block() {
+    if constexpr (kInBfloat16) {
+      staged_keys_.stage(keys_, block_keys_, head_.depth, key_copy_);
+      staged_values_.stage({values_.data, values_.column_stride, values_.row_stride},
+                           head_.output.columns, block_keys_, value_copy_);
+    } else {
       keys_ = gathered(keys_, head_.depth, key_copy_);
       values_ = gathered(values_, head_.output.columns, value_copy_);
     }
-    multiply_panel(
-        {keys_.from(first - block_, 0), count, head_.depth, strip.queries, nullptr, scores_},
-        strip.width);
+  }
+
+  void meet(const QueryStrip& strip, int64_t first, int64_t count) {
+    if (std::exchange(wants_copy_, false)) {
+      copy_block();
+    }
+    if constexpr (kInBfloat16) {
+      staged_keys_.multiply(first - block_, 0, head_.depth, strip.queries,
+                            {scores_, strip.width, count, strip.width}, false);
+    } else {
+      multiply_panel(
+          {keys_.from(first - block_, 0), count, head_.depth, strip.queries, nullptr, scores_},
+          strip.width);
+    }
     cap_scores(scores_, count * strip.width, head_.softcap);
     for (const ScoreMask& mask : head_.masks) {
       mask_block(mask, strip, first, count);
@@ -262,6 +309,10 @@ class StripAttention {
     for (int64_t lane = 0; lane < strip.width; lane += kLanes) {
       Whole().store(weigh(strip, lane, count), kept + lane);
     }
+    if constexpr (kInBfloat16) {
+      add_staged_values(strip, first - block_, count, kept);
+      return;
+    }
     const Floats values = values_.from(first - block_, 0);
     multiply_panel({{values.data, values.column_stride, values.row_stride},
                     head_.output.columns,
@@ -270,6 +321,29 @@ class StripAttention {
                     kept,
                     strip.sums},
                    strip.width);
+  }
+
+  void add_staged_values(const QueryStrip& strip, int64_t first, int64_t count,
+                         const float* kept) const {
+    const int64_t width = strip.width;
+    // The values' steps start at whole multiples of their terms.
+    const int64_t skipped = first % kKeyUnit;
+    if (skipped > 0) {
+      std::copy_backward(scores_, scores_ + count * width, scores_ + (skipped + count) * width);
+      std::fill_n(scores_, skipped * width, 0.F);
+    }
+    head_.bfloat16->pair_rows({scores_, width, skipped + count, width},
+                              reinterpret_cast<std::byte*>(paired_weights_));
+    const Block sums{strip.sums, width, head_.output.columns, width};
+    for (int64_t lane = 0; lane < width; lane += kLanes) {
+      const Vector factor = Whole().load(kept + lane);
+      if (!hn::AllTrue(kTag, factor == splat(1))) {
+        for (float* sum = sums.data + lane; sum < sums.data + sums.rows * width; sum += width) {
+          Whole().store(Whole().load(sum) * factor, sum);
+        }
+      }
+    }
+    staged_values_.multiply(0, first / kKeyUnit, skipped + count, paired_weights_, sums, true);
   }
 
   void mask_block(const ScoreMask& mask, const QueryStrip& strip, int64_t first,
@@ -330,7 +404,8 @@ class StripAttention {
     const Vector origin = origin_of(top);
     Vector weights = zero();
     for (int64_t key = 0; key < count; ++key) {
-      const Vector weight = exp_of_negative(Whole().load(scores + key * width) - origin);
+      const Vector weight =
+          exp_of_negative<kInBfloat16>(Whole().load(scores + key * width) - origin);
       Whole().store(weight, scores + key * width);
       weights += weight;
     }
@@ -370,18 +445,26 @@ class StripAttention {
   Floats keys_;
   Floats values_;
   bool wants_copy_ = false;
+  /// In bfloat16: the keys, the transposed values, and the weights that those are multiplied by.
+  StagedMatrix staged_keys_;
+  StagedMatrix staged_values_;
+  float* paired_weights_ = nullptr;
 };
 
 int64_t scratch_floats(const AttentionHead& head) {
-  return std::max(LoneQuery::scratch_floats(head),
-                  head.output.rows > kLoneQueries ? StripAttention::scratch_floats(head) : 0);
+  const int64_t in_strips = head.bfloat16 != nullptr ? StripAttention<true>::scratch_floats(head)
+                                                     : StripAttention<false>::scratch_floats(head);
+  return std::max(LoneQuery::scratch_floats(head), head.output.rows > kLoneQueries ? in_strips : 0);
 }
 
 void attend(const AttentionHead& head, float* scratch) {
   const int64_t left_over = head.output.rows % kLanes;
   const int64_t in_strips = head.output.rows - (left_over <= kLoneQueries ? left_over : 0);
-  if (in_strips > 0) {
-    StripAttention(head, scratch).run(in_strips);
+  if (in_strips > 0 && head.bfloat16 != nullptr) {
+    const StagedScope scope(*head.bfloat16);
+    StripAttention<true>(head, scratch).run(in_strips);
+  } else if (in_strips > 0) {
+    StripAttention<false>(head, scratch).run(in_strips);
   }
   for (int64_t query = in_strips; query < head.output.rows; ++query) {
     LoneQuery(head, query, scratch).run();

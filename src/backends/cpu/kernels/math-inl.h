@@ -58,8 +58,19 @@ HWY_INLINE Vector exp(Vector x) {
                             2 * 0.0418981029F, 2 * 0.00829028464F);
 }
 
-/// 2^(x factor), for an exponent in [-127.4, 0]. Below -126.5 it gives zero.
+/// 2^(x factor), for an exponent in [-127.4, 0]. Where that is denormal it gives zero, if those are
+/// flushed. `kRough` is enough for bfloat16.
+template <bool kRough = false>
 HWY_INLINE Vector small_power_of_two(Vector x, Vector factor) {
+#if HWY_TARGET == HWY_AVX3
+  const Vector exponent = x * factor;
+  const Vector fraction{_mm512_reduce_ps(exponent.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  // Minimax fits over [0, 1], with relative errors of 8.6e-5 and 8.2e-8.
+  const Vector power = kRough ? polynomial(fraction, 1.F, 0.69511692F, 0.227644402F, 0.077067585F)
+                              : polynomial(fraction, 1.F, 0.693151312F, 0.240164444F, 0.055799935F,
+                                           0.00901699972F, 0.00186714452F);
+  return {_mm512_scalef_ps(power.raw, exponent.raw)};
+#else
   // Adding 1.5 * 2^23 rounds to an integer n, and leaves the exponent field of 2^n in the low bits.
   const Vector rounder = splat(0x1.8p23F + 127);
   const Vector rounded = hn::MulAdd(x, factor, rounder);
@@ -69,11 +80,15 @@ HWY_INLINE Vector small_power_of_two(Vector x, Vector factor) {
   // A minimax fit over [-0.5, 0.5], with a relative error of 9.2e-8.
   return scale * paired_polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F,
                                    0.009671518F, 0.0013264742F);
+#endif
 }
 
-/// For the weights of a softmax, where x <= 0. The relative error grows with -x, to 1e-6 at -70.
+/// For the weights of a softmax, where x <= 0. The relative error grows with -x, to 4e-6 at -70.
+template <bool kRough = false>
 HWY_INLINE Vector exp_of_negative(Vector x) {
-  return small_power_of_two(at_least(x, splat(-88)), splat(std::numbers::log2e_v<float>));
+  // AVX-512's instructions take any exponent.
+  return small_power_of_two<kRough>(HWY_TARGET == HWY_AVX3 ? x : at_least(x, splat(-88)),
+                                    splat(std::numbers::log2e_v<float>));
 }
 
 HWY_INLINE Vector expm1(Vector x) {

@@ -7,6 +7,8 @@
 
 namespace lamina::cpu {
 
+struct StagedKernels;
+
 template <class T>
 struct Strided {
   T* at(int64_t row, int64_t column) const {
@@ -39,6 +41,8 @@ enum class ZeroRows : uint8_t { none, hidden, undefined };
 struct AttentionHead {
   /// The most queries in one call.
   static constexpr int64_t kMostQueries = 256;
+  /// The most `depth` in bfloat16.
+  static constexpr int64_t kDeepestStaged = 512;
 
   Strided<const float> queries;
   Strided<const float> keys;
@@ -54,6 +58,8 @@ struct AttentionHead {
   int64_t first_seen = 0;
   int64_t last_seen = 0;
   ZeroRows zero_rows = ZeroRows::none;
+  /// Set if the products are in bfloat16, for which a strip has at least 16 queries.
+  const StagedKernels* bfloat16 = nullptr;
 };
 
 /// output = (input - mean) / deviation * scale + bias, for each row.

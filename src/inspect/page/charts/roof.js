@@ -8,10 +8,14 @@ class Roof {
     this.gflops = machine.peak_gflops;
     this.gbps = machine.peak_gbps;
     this.cacheGbps = Math.max(this.gbps, fastest);
-    this.int8Gops = steps.some(multipliesBytes) ? machine.peak_int8_gops : undefined;
+    /** The higher roofs of narrower types, as a speed and a label. */
+    this.narrow = [
+      [machine.peak_bf16_gflops, "in bf16"],
+      [steps.some(multipliesBytes) && machine.peak_int8_gops, "in int8"],
+    ].filter(([speed]) => speed);
 
     /** The points that the chart must have room for. */
-    this.corners = [this.gflops, this.int8Gops ?? this.gflops].flatMap((speed) => [
+    this.corners = [this.gflops, ...this.narrow.map(([speed]) => speed)].flatMap((speed) => [
       { speed, intensity: speed / this.gbps },
       { speed, intensity: speed / this.cacheGbps },
     ]);
@@ -31,15 +35,17 @@ class Roof {
     const line = `M${startX} ${startY}L${ridgeX} ${ridgeY}H${frame.right}`;
     const angle = (Math.atan2(ridgeY - startY, ridgeX - startX) * 180) / Math.PI;
     const alongSlope = `translate(${startX} ${startY}) rotate(${angle})`;
-    const { int8Gops } = this;
+    const { narrow } = this;
     return [
       path("under-roof", `${line}V${frame.bottom}H${startX}Z`),
       path("upper-roof", `M${slope(this.cacheGbps, this.gflops).join(" ")}H${ridgeX}`),
-      int8Gops && path("roof int8", `M${slope(this.gbps, int8Gops).join(" ")}H${frame.right}`),
+      ...narrow.map(([speed]) =>
+        path("roof narrow", `M${slope(this.gbps, speed).join(" ")}H${frame.right}`),
+      ),
       path("roof", line),
       label({ class: "label", transform: alongSlope, x: 14, y: -5 }, this.gbps, "GB/s"),
-      label({ x: int8Gops ? ridgeX - 6 : frame.right, y: ridgeY - 7 }, this.gflops, "GFLOP/s"),
-      int8Gops && label({ x: frame.right, y: y(int8Gops) - 7 }, int8Gops, "in int8"),
+      label({ x: narrow[0] ? ridgeX - 6 : frame.right, y: ridgeY - 7 }, this.gflops, "GFLOP/s"),
+      ...narrow.map(([speed, type]) => label({ x: frame.right, y: y(speed) - 7 }, speed, type)),
     ];
   }
 }
