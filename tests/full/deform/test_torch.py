@@ -167,7 +167,8 @@ def test_the_caller_s_tensors_can_still_be_resized():
 
 def test_a_pair_may_be_an_array():
     arrays = {name: np.array(pair) for name, pair in WINDOW.items()}
-    assert torch.equal(deform_conv2d(**draw(), **arrays), deform_conv2d(**draw(), **WINDOW))
+    tensors = draw()
+    assert torch.equal(deform_conv2d(**tensors, **arrays), deform_conv2d(**tensors, **WINDOW))
 
 
 @pytest.mark.parametrize("device", DEVICES)
