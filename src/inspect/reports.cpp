@@ -72,7 +72,9 @@ double Ceilings::* rate_for(const Plan& plan, const Uses& uses, const Step& step
       operator_as<QuantizedProduct>(plan.graph->nodes[writer]) != nullptr) {
     return &Ceilings::int8_gops;
   }
-  return step.kernel.ends_with("_bf16") ? &Ceilings::bfloat16_gflops : &Ceilings::gflops;
+  return step.kernel.ends_with("_bf16") || step.kernel.ends_with("_split")
+             ? &Ceilings::bfloat16_gflops
+             : &Ceilings::gflops;
 }
 
 /// The keys that a profile adds to a step. `demand` says what is the same in all its calls.

@@ -38,7 +38,10 @@ Json describe_bindings(const Plan& plan, std::span<const Binding> bindings) {
       list.back()["scale"] = scale;
     }
     if (buffer.side == Side::device) {
-      list.back().update({{"on_device", true}, {"stored", name_of(buffer.stored)}});
+      list.back()["on_device"] = true;
+    }
+    if (buffer.side == Side::device || buffer.stored != DType::undefined) {
+      list.back()["stored"] = name_of(buffer.stored);
     }
     if (buffer.role == Buffer::Role::arena) {
       list.back()["offset"] = buffer.position + placement.address.offset;
@@ -81,7 +84,7 @@ int64_t distinct_bytes(const Plan& plan, const Binding& binding) {
   const Strides& strides = binding.placement.strides;
   const Buffer buffer = buffer_of(plan, binding);
   auto bytes = static_cast<int64_t>(
-      size_of(buffer.side == Side::device ? buffer.stored : binding.type.dtype));
+      size_of(buffer.stored != DType::undefined ? buffer.stored : binding.type.dtype));
   for (size_t axis = 0; axis < binding.type.shape.size(); ++axis) {
     const int64_t size = binding.type.shape[axis];
     bytes *= axis < strides.size() && strides[axis] == 0 ? std::min<int64_t>(size, 1) : size;

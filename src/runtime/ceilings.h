@@ -17,7 +17,7 @@ struct Ceilings {
   double gflops = 0;
   /// The same for exact products of bytes.
   double int8_gops = 0;
-  /// The same for products in bfloat16; zero unless the session's precision is that.
+  /// The same for products in bfloat16; zero if the device has none.
   double bfloat16_gflops = 0;
   /// At least one. The sizes grow and the rates do not; the last is beyond the caches.
   std::vector<Bandwidth> bandwidths;

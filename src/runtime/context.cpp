@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/elements.h"
 #include "base/error.h"
 #include "base/os.h"
 #include "base/remote.h"
@@ -69,10 +70,16 @@ Tensor read(const Plan& plan, const Binding& binding, const Frame& frame) {
                                                       : frame.residence.outputs[buffer.position]);
   }
   const auto& [dtype, shape] = binding.type;
-  Tensor copy(dtype, shape);
-  copy_strided(shape, size_of(dtype), frame.at<void>(binding.placement.address),
+  const DType stored = plan.buffers[binding.placement.address.buffer].stored;
+  Tensor copy(stored != DType::undefined ? stored : dtype, shape);
+  copy_strided(shape, size_of(copy.dtype()), frame.at<void>(binding.placement.address),
                binding.placement.strides, copy.data(), dense_strides(shape));
-  return copy;
+  if (copy.dtype() == dtype) {
+    return copy;
+  }
+  Tensor widened(dtype, shape);
+  store(to_doubles(copy), widened);
+  return widened;
 }
 
 void run_observed(const Plan& plan, const Step& step, const Frame& frame, StepObserver& observer) {

@@ -46,9 +46,11 @@ struct Buffer {
   std::shared_ptr<const void> elements;
 
   Side side = Side::host;
-  // The rest is for a device's buffers.
-  /// The type that the elements have there, which may be narrower than their value's.
+  /// The type that the elements have, which may be narrower than their value's. On the host it is
+  /// set only then.
   DType stored = DType::undefined;
+
+  // The rest is for a device's buffers.
   /// Whether kernels may read it a vector at a time. A caller's tensor has no padding for that.
   bool is_padded = false;
   /// In the arena: its place in `Plan::device_blocks`.

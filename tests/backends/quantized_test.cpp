@@ -130,6 +130,19 @@ TEST(QuantizedFusion, ArithmeticStaysInBytesUnlessItBroadcasts) {
   }
 }
 
+TEST(QuantizedArithmetic, SumsOfBytesOfAnySignsMatchTheReference) {
+  for (const TestTarget& target : all_targets()) {
+    const ScopedVariable isa("LAMINA_ISA", target.isa);
+    for (int seed = 0; seed < 32; ++seed) {
+      TestModel m(seed);
+      const std::string sum =
+          m.node("Add", {quantized_input(m, {5, 128}), quantized_input(m, {5, 128})});
+      m.output(Quantizer(m, 0x1p-6F).quantize(m, seed % 2 == 0 ? sum : m.node("Relu", {sum})));
+      EXPECT_TRUE(matches_reference(m)) << target.name() << ", seed " << seed;
+    }
+  }
+}
+
 TEST(QuantizedArithmetic, TheLargestProductsAreSummedExactly) {
   for (const TestTarget& target : all_targets()) {
     const ScopedVariable isa("LAMINA_ISA", target.isa);

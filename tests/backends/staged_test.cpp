@@ -1,9 +1,13 @@
-// Products in bfloat16 and on AMX: by each instruction set that has them, and by plain loops.
+// Staged products, in bfloat16, split floats and bytes: by each instruction set that has them, and
+// by plain loops.
+
+#include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "backends/cases.h"
 #include "backends/cpu/isa.h"
-#include "base/elements.h"
 #include "base/os.h"
+#include "inspect/difference.h"
 #include "support/checks.h"
 
 namespace lamina::test {
@@ -34,11 +38,11 @@ std::vector<Case> cases_for(const char* kernel, const Names& names) {
   return cases;
 }
 
-std::vector<Case> bfloat16_cases() {
+std::vector<Case> product_cases(const char* conv, const char* matmul) {
   std::vector<Case> cases =
-      cases_for("conv_bf16", {"pointwise", "direct", "deep", "first_layer", "grouped", "winograd_6",
-                              "winograd_volume", "long_line", "long_axis", "planar"});
-  std::ranges::copy(cases_for("matmul_bf16", {"matmul", "gemm", "ProductOfFewRows"}),
+      cases_for(conv, {"pointwise", "direct", "deep", "first_layer", "grouped", "winograd_6",
+                       "winograd_volume", "long_line", "long_axis", "planar"});
+  std::ranges::copy(cases_for(matmul, {"matmul", "gemm", "ProductOfFewRows"}),
                     std::back_inserter(cases));
   return cases;
 }
@@ -46,7 +50,7 @@ std::vector<Case> bfloat16_cases() {
 class StagedCases : public testing::TestWithParam<std::tuple<std::string, Case>> {
  protected:
   /// `check` is given each draw, and options with fallback forbidden.
-  static void for_each_draw(const char* precision,
+  static void for_each_draw(const std::string& precision,
                             const std::function<void(const TestModel&, Options)>& check) {
     const auto& [isa, entry] = GetParam();
     const std::string wanted = os::environment("LAMINA_TEST_DRAWS");
@@ -58,7 +62,9 @@ class StagedCases : public testing::TestWithParam<std::tuple<std::string, Case>>
     for (int seed = 0; seed * entry.rarity < draws; ++seed) {
       SCOPED_TRACE("seed " + std::to_string(seed));
       TestModel model(seed);
-      model.draw_bfloat16();
+      if (precision == "bf16") {
+        model.draw_bfloat16();
+      }
       entry.draw(model);
       const Options options{.precision = precision, .threads = 1 + seed % 3, .fallback = false};
       check(model, options);
@@ -72,7 +78,7 @@ class StagedCases : public testing::TestWithParam<std::tuple<std::string, Case>>
 
 using Bfloat16Products = StagedCases;
 using Bfloat16Attention = StagedCases;
-using StagedBytes = StagedCases;
+using StagedExactly = StagedCases;
 
 /// For operands that bfloat16 holds, nothing is rounded.
 testing::AssertionResult loses_nothing(const TestModel& model, const Options& options) {
@@ -95,29 +101,37 @@ TEST_P(Bfloat16Attention, MatchesTheReference) {
   });
 }
 
-TEST_P(StagedBytes, MatchTheReference) {
+TEST_P(StagedExactly, MatchTheReference) {
   for_each_draw("f32", [](const TestModel& model, const Options& options) {
     EXPECT_TRUE(matches_reference(model, options));
   });
 }
 
-auto on_each_isa(const std::vector<Case>& cases) {
-  return testing::Combine(testing::ValuesIn(staged_isas()), testing::ValuesIn(cases));
+/// Without AMX, AVX-512 has kernels only for bfloat16.
+auto on_each_isa(const std::vector<Case>& cases, bool in_bfloat16 = true) {
+  Names isas = staged_isas();
+  std::erase_if(isas, [&](const std::string& isa) { return !in_bfloat16 && isa == "avx512"; });
+  return testing::Combine(testing::ValuesIn(isas), testing::ValuesIn(cases));
 }
 
 std::string isa_and_case(const testing::TestParamInfo<StagedCases::ParamType>& test) {
   return std::get<0>(test.param) + "_" + std::get<1>(test.param).name;
 }
 
-INSTANTIATE_TEST_SUITE_P(Staged, Bfloat16Products, on_each_isa(bfloat16_cases()), isa_and_case);
+INSTANTIATE_TEST_SUITE_P(Staged, Bfloat16Products,
+                         on_each_isa(product_cases("conv_bf16", "matmul_bf16")), isa_and_case);
 INSTANTIATE_TEST_SUITE_P(Staged, Bfloat16Attention,
                          on_each_isa(cases_for("attention_bf16",
                                                {"StandardAttention", "SpelledOutAttention"})),
                          isa_and_case);
-INSTANTIATE_TEST_SUITE_P(Staged, StagedBytes,
+INSTANTIATE_TEST_SUITE_P(Split, StagedExactly,
+                         on_each_isa(product_cases("conv_split", "matmul_split"), false),
+                         isa_and_case);
+INSTANTIATE_TEST_SUITE_P(Bytes, StagedExactly,
                          on_each_isa(cases_for(nullptr,
                                                {"byte_matmul", "byte_conv", "dynamic_layer",
-                                                "quantized_block", "quantized_linear_layer"})),
+                                                "quantized_block", "quantized_linear_layer"}),
+                                     false),
                          isa_and_case);
 
 class StagedProducts : public testing::TestWithParam<std::string> {
@@ -137,6 +151,60 @@ TEST_P(StagedProducts, ResidualsMeetTheirOwnPixelsBetweenTheGaps) {
   }
 }
 
+/// The types in which the steps of one kernel keep their results.
+Names stored_by(const std::string& kernel, const Session& session, const Feeds& feeds) {
+  Names types;
+  const nlohmann::json report = nlohmann::json::parse(session.explain(feeds));
+  for (const nlohmann::json& step : report["steps"]) {
+    if (step["kernel"] == kernel) {
+      types.push_back(step["outputs"][0].value("stored", "float32"));
+    }
+  }
+  return types;
+}
+
+TEST_P(StagedProducts, TensorsBetweenThemAreNarrowAndAResidualIsOverwritten) {
+  for (const char* activation : {"Relu", "Tanh"}) {
+    for (const bool is_read_later : {false, true}) {
+      TestModel m;
+      const auto conv = [&](const std::string& x, int64_t inputs, int64_t outputs, int64_t side) {
+        return m.node("Conv",
+                      {x, m.constant(m.uniform({outputs, inputs, side, side}, -0.1F, 0.1F))},
+                      {{"pads", Shape(4, side / 2)}});
+      };
+      const std::string shortcut = conv(m.input({2, 17, 19, 18}), 17, 40, 1);
+      const std::string inner = m.node(activation, {conv(shortcut, 40, 21, 3)});
+      const std::string sum =
+          m.node(activation, {m.node("Add", {conv(inner, 21, 40, 3), shortcut})});
+      m.output(conv(sum, 40, 5, 1));
+      if (is_read_later) {
+        m.output(m.node("Neg", {shortcut}));
+      }
+      const Session session = m.load({.precision = "bf16", .threads = 2, .fallback = false});
+      EXPECT_THAT(stored_by("conv_bf16", session, m.feeds()),
+                  testing::ElementsAre(is_read_later ? "float32" : "bfloat16", "bfloat16",
+                                       "bfloat16", "float32"));
+      EXPECT_TRUE(matches_reference(m, session, m.feeds()));
+    }
+  }
+}
+
+TEST_P(StagedProducts, AHiddenLayerIsNarrowAtEachLength) {
+  TestModel m;
+  const std::string x = m.input({2, 9, 40});
+  const std::string hidden = m.node("Gelu", {m.node("MatMul", {x, m.constant({40, 70})})});
+  m.output(m.node("Add", {m.node("MatMul", {hidden, m.constant({70, 40})}), x}));
+  const Session session = m.load({.precision = "bf16", .fallback = false});
+  for (const int64_t length : {9, 50, 2, 9}) {
+    const Tensor tokens = m.uniform({2, length, 40});
+    Feeds feeds;
+    feeds.add(x, tokens);
+    EXPECT_THAT(stored_by("matmul_bf16", session, feeds),
+                testing::ElementsAre("bfloat16", "float32"));
+    EXPECT_TRUE(matches_reference(m, session, feeds));
+  }
+}
+
 TEST_P(StagedProducts, RoundToTheNearestEvenAndKeepNaN) {
   constexpr float kStep = 0x1p-7F;
   const std::vector<float> given = {1 + kStep / 2, 1 + 3 * kStep / 2, 1 + kStep * 0.51F, NAN};
@@ -150,6 +218,45 @@ TEST_P(StagedProducts, RoundToTheNearestEvenAndKeepNaN) {
     m.output(m.node("Reshape", {product, m.integers({4})}));
     EXPECT_TRUE(
         is_close(m.load({.precision = "bf16", .fallback = false}).run(m.feeds())[0], want, 0));
+  }
+}
+
+TEST_P(StagedProducts, SplitFloatsKeepAllTheirBits) {
+  for (const bool as_weight : {false, true}) {
+    TestModel m;
+    Tensor values = m.uniform({40, 40});
+    Tensor identity = m.uniform({40, 40}, 0, 0);
+    for (int64_t index = 0; index < values.size(); ++index) {
+      values.data<float>()[index] = std::ldexp(values.data<float>()[index] / 3, index % 200 - 72);
+      identity.data<float>()[index] = index % 41 == 0 ? 1 : 0;
+    }
+    values.data<float>()[0] = std::numeric_limits<float>::max();
+    m.output(m.node("MatMul", {m.input(as_weight ? identity : values),
+                               m.constant(as_weight ? values : identity)}));
+    EXPECT_THAT(kernels_of(m), testing::ElementsAre("matmul_split"));
+    EXPECT_TRUE(is_close(m.load().run(m.feeds())[0], values, 0));
+  }
+}
+
+TEST_P(StagedProducts, SplitFloatsAreSummedAsWellAsPlainOnes) {
+  for (const float lowest : {-1, 0}) {
+    TestModel m;
+    m.output(m.node("MatMul", {m.input(m.uniform({20, 4096}, lowest, 1)),
+                               m.constant(m.uniform({4096, 20}, lowest, 1))}));
+    EXPECT_TRUE(is_close(m.load().run(m.feeds())[0],
+                         m.load({.backend = "reference"}).run(m.feeds())[0], 1e-6));
+  }
+}
+
+TEST_P(StagedProducts, SplitFloatsKeepInfinityAndNaN) {
+  constexpr float kInfinite = std::numeric_limits<float>::infinity();
+  const std::vector<float> odd = {kInfinite, -kInfinite, NAN, 1.1F};
+  const std::vector<float> plain = {1, -0.3F, 0, 1e-20F};
+  for (const bool as_weight : {false, true}) {
+    TestModel m;
+    m.output(m.node("MatMul", {m.input(make_tensor({4, 1}, as_weight ? plain : odd)),
+                               m.constant(make_tensor({1, 4}, as_weight ? odd : plain))}));
+    EXPECT_TRUE(matches_reference(m));
   }
 }
 
@@ -193,7 +300,7 @@ TEST(Bfloat16, IsNeverUsedUnasked) {
   const ScopedVariable always("LAMINA_STAGED", "always");
   TestModel m;
   m.output(m.node("MatMul", {m.input({64, 64}), m.constant({64, 64})}));
-  EXPECT_THAT(kernels_of(m), testing::ElementsAre("matmul"));
+  EXPECT_THAT(kernels_of(m), testing::ElementsAre("matmul_split"));
 }
 
 }  // namespace

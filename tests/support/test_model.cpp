@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/elements.h"
+#include "inspect/difference.h"
 #include "onnx/messages.h"
 
 namespace lamina::test {

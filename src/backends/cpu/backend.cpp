@@ -174,7 +174,7 @@ class CpuBackend final : public Backend {
   bool takes_epilogue(const Node& node) const override { return kEpilogueLimits.is_producer(node); }
 
   std::optional<Ceilings> ceilings(int threads) const override {
-    return measured_ceilings(processor_.kernels.isa, threads, processor_.bfloat16);
+    return measured_ceilings(processor_.kernels.isa, threads);
   }
 
  private:

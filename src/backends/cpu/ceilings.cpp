@@ -118,9 +118,10 @@ Ceilings measure_ceilings(Isa isa, int threads, const StagedKernels* bfloat16,
 
 }  // namespace
 
-Ceilings measured_ceilings(Isa isa, int threads, const StagedKernels* bfloat16) {
+Ceilings measured_ceilings(Isa isa, int threads) {
   threads = std::min(threads, os::usable_cores());
   const StagedKernels* bytes = has_amx(isa) ? staged_kernels(isa, Term::unsigned_byte) : nullptr;
+  const StagedKernels* bfloat16 = staged_kernels(isa, Term::bfloat16);
   // It is held while measuring, since two measurements at once would spoil each other.
   static std::mutex mutex;
   static std::map<std::tuple<Isa, int, const void*, const void*>, Ceilings> known;

@@ -6,10 +6,8 @@
 
 namespace lamina::cpu {
 
-struct StagedKernels;
-
 /// A process measures them once for each instruction set and count of threads, which takes about a
 /// fifth of a second, and for that time 128 to 256 MiB, or 8 MiB for each of many threads.
-Ceilings measured_ceilings(Isa isa, int threads, const StagedKernels* bfloat16 = nullptr);
+Ceilings measured_ceilings(Isa isa, int threads);
 
 }  // namespace lamina::cpu

@@ -4,6 +4,8 @@
 
 #include <charconv>
 
+#include "backends/cpu/panels.h"
+
 namespace lamina::cpu {
 
 bool takes_conv(const Node& node, const Facts& facts) {
@@ -71,25 +73,16 @@ int64_t count_phases(const Geometry& transposed) {
 
 double product_cycles(const Lowering& lowering, const ConvProblem& problem, int64_t matrices,
                       int64_t rows, int64_t depth, int64_t columns) {
-  constexpr double kBytesPerCycle = 5;
-  // What it takes to start and end a sum, as terms of it.
-  constexpr int64_t kSumOverhead = 8;
   constexpr double kPackingCycles = 1.3;
-  const int64_t lanes = lowering.kernels.lanes;
-  const double vectors =
-      static_cast<double>(matrices) * static_cast<double>(divide_up(columns, lanes));
-  const double multiplying =
-      vectors * static_cast<double>(depth + kSumOverhead) * static_cast<double>(rows) / 2;
-  const double floats = vectors * static_cast<double>(depth * lanes);
-  const double fetching = floats * sizeof(float) / kBytesPerCycle;
   const bool is_constant =
       static_cast<bool>(lowering.builder.graph().values[problem.node.inputs[1]].constant);
-  // Weights are fetched from memory while the products run, but not quite for free.
-  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 +
+  const double floats = static_cast<double>(matrices) * static_cast<double>(depth) *
+                        static_cast<double>(round_up(columns, lowering.kernels.lanes));
+  return panel_cycles(lowering.kernels, matrices, rows, depth, columns) +
          (is_constant ? 0 : floats * kPackingCycles);
 }
 
-ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
+ConvChoice choose_for_pixels(const Lowering& lowering, const ConvProblem& problem) {
   ConvChoice best;
   if (is_depthwise(problem)) {
     offer_depthwise(lowering, problem, best);
@@ -98,15 +91,19 @@ ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
     offer_shuffled(lowering, problem, best);
     offer_winograd(lowering, problem, best);
     offer_toom_cook(lowering, problem, best);
-    offer_bfloat16(lowering, problem, best);
+    offer_staged(lowering, problem, best);
   }
-  offer_planar(lowering, problem, best);
   return best;
 }
 
 void lower_conv(Lowering& lowering, const Node& node) {
   const ConvProblem problem = describe_conv(lowering, node);
-  const ConvChoice choice = choose_conv(lowering, problem);
+  ConvChoice choice = choose_for_pixels(lowering, problem);
+  // Other nodes may count on a product in bfloat16.
+  if (choice.lower != lower_staged_conv ||
+      (lowering.processor.bfloat16 == nullptr && !stages_always())) {
+    offer_planar(lowering, problem, choice);
+  }
   choice.lower(lowering, problem, choice.variant);
 }
 

@@ -58,17 +58,20 @@ std::string packing_form(std::string_view kind, std::initializer_list<int64_t> n
 double product_cycles(const Lowering& lowering, const ConvProblem& problem, int64_t matrices,
                       int64_t rows, int64_t depth, int64_t columns);
 
-ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem);
+/// Among the kernels that take channels last. It does not depend on where any value lies.
+ConvChoice choose_for_pixels(const Lowering& lowering, const ConvProblem& problem);
 
 // Each kind of kernel has `best` consider the ways in which it can compute the convolution. The
 // direct one takes any.
 void offer_direct(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
-void offer_bfloat16(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+void offer_staged(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_depthwise(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_planar(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_shuffled(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
 void offer_winograd(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best);
+
+void lower_staged_conv(Lowering& lowering, const ConvProblem& problem, int64_t variant);
 
 /// The one kernel that can apply a problem's `activation`.
 void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_t variant);

@@ -174,8 +174,14 @@ bool can_be_side(const Lowering& lowering, const Node& node) {
   // Its weights are read once for each line, so they must stay in cache.
   const ConvProblem problem = describe_conv(lowering, node);
   const int64_t bytes = problem.inputs * problem.outputs * sizeof(float);
-  return problem.op.groups == 1 && !problem.op.transposed && is_pixel_for_pixel(problem.geometry) &&
-         bytes <= lowering.processor.level2_bytes / 2;
+  if (problem.op.groups != 1 || problem.op.transposed || !is_pixel_for_pixel(problem.geometry) ||
+      bytes > lowering.processor.level2_bytes / 2) {
+    return false;
+  }
+  // With this many channels, a staged product saves more time than the trip to memory costs.
+  constexpr int64_t kManyChannels = 96;
+  return std::min(problem.inputs, problem.outputs) < kManyChannels ||
+         choose_for_pixels(lowering, problem).lower != lower_staged_conv;
 }
 
 /// Whether the second node alone needs the first one's result, and only as its data.

@@ -57,6 +57,15 @@ Finish Finisher::in_registers(const Frame& frame) const {
   return finish;
 }
 
+std::optional<Pixels> Finisher::take_narrow_residual(const Lowering& lowering) {
+  if (!residual_ || !lowering.is_narrow(residual_->address)) {
+    return std::nullopt;
+  }
+  const Pixels taken{residual_->address, *residual_->uniform_row_stride};
+  residual_.reset();
+  return taken;
+}
+
 void Finisher::run_rest(const Frame& frame, Block block, int64_t row, int64_t column,
                         int64_t row_step) const {
   if (!has_rest()) {

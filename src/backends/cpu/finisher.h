@@ -34,6 +34,9 @@ class Finisher {
   /// The first part, for a block that starts at the result's first element.
   Finish in_registers(const Frame& frame) const;
 
+  /// Leaves the residual to the caller if it is kept in bfloat16.
+  std::optional<Pixels> take_narrow_residual(const Lowering& lowering);
+
   bool has_rest() const { return !routine_.code.empty(); }
 
   /// Runs the rest over a block whose rows are `row_step` apart, from the given row and column on.

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "backends/cpu/copy.h"
+#include "backends/cpu/kernels/staged.h"
+#include "backends/cpu/narrow_values.h"
 
 namespace lamina::cpu {
 
@@ -13,7 +15,11 @@ Lowering::Lowering(PlanBuilder& plan, const Processor& cpu, WeightCache& weights
       processor(cpu),
       kernels(cpu.kernels),
       weights_(weights),
-      homes_(find_concat_homes(partition, plan.facts())) {}
+      homes_(find_concat_homes(partition, plan.facts())) {
+  if (cpu.bfloat16 != nullptr && plan.may_fuse()) {
+    narrow_ = find_narrow_values(*this, partition);
+  }
+}
 
 Order Lowering::order(ValueId id) const {
   return order_of(fact(id).shape, builder.placement(id).strides);
@@ -25,8 +31,11 @@ Order Lowering::free_order(ValueId result, Order natural) const {
 }
 
 void Lowering::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<void()> lower) {
-  // A place inside a Concat depends on the sizes of other nodes.
-  if (std::ranges::any_of(nodes.back()->outputs, [&](ValueId id) { return homes_.contains(id); })) {
+  // A place inside a Concat depends on the sizes of other nodes, and so does being narrow.
+  const auto is_narrow_value = [&](ValueId id) { return narrow_.contains(id); };
+  const auto depends = [&](ValueId id) { return homes_.contains(id) || is_narrow_value(id); };
+  if (std::ranges::any_of(nodes.back()->outputs, depends) ||
+      (!narrow_.empty() && std::ranges::any_of(nodes[0]->reads(), is_narrow_value))) {
     lower();
   } else {
     builder.add_or_repeat(nodes, lower);
@@ -37,7 +46,7 @@ Placement Lowering::allocate(ValueId id, const Order& order) {
   const Fact& value = fact(id);
   const Strides dense = strides_in(value.shape, order);
   if (!homes_.contains(id) || order != channels_last(order.size())) {
-    return builder.allocate(id, dense);
+    return allocate_densely(id, dense);
   }
   // Concats may nest. Each is placed when the first thing inside it is.
   std::vector<ValueId> nested{id};
@@ -53,6 +62,19 @@ Placement Lowering::allocate(ValueId id, const Order& order) {
         builder.place(*inner, advanced(placement, 1, homes_.at(*inner).first_channel, value.dtype));
   }
   return placement;
+}
+
+Placement Lowering::allocate_densely(ValueId id, Strides strides) {
+  const auto narrow = narrow_.find(id);
+  if (narrow == narrow_.end()) {
+    return builder.allocate(id, std::move(strides));
+  }
+  const Address address =
+      narrow->second != kNoValue
+          ? builder.placement(narrow->second).address
+          : builder.add_buffer({.bytes = fact(id).size() * static_cast<int64_t>(sizeof(uint16_t)),
+                                .stored = DType::bfloat16});
+  return builder.place(id, {address, std::move(strides)});
 }
 
 Pixels Lowering::read_pixels(StepBuilder& step, ValueId id) {
@@ -93,6 +115,15 @@ Address Lowering::prepared(StepBuilder& step, const Tensor& constant, const std:
     make(to, team);
   };
   return step.use(builder.constant(weights_.find(constant, form, bytes, pack), bytes));
+}
+
+const StagedKernels* Lowering::staged_floats(double multiplications) const {
+  // A few microseconds' worth. Smaller ones gain nothing, and need not ask the system for AMX.
+  constexpr double kFewest = 500'000;
+  if (processor.bfloat16 != nullptr || (multiplications < kFewest && !stages_always())) {
+    return processor.bfloat16;
+  }
+  return staged_kernels(kernels.isa, Term::float32);
 }
 
 Address Lowering::zeros(StepBuilder& step, int64_t bytes) {

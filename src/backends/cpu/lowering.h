@@ -59,6 +59,12 @@ class Lowering {
   /// Places a result in that order: inside the Concat that reads it if it can, else densely.
   Placement allocate(ValueId id, const Order& order);
 
+  /// Places a result at strides without gaps, in bfloat16 if it is one of `find_narrow_values`.
+  Placement allocate_densely(ValueId id, Strides strides);
+  bool is_narrow(Address address) const {
+    return builder.buffer(address).stored == DType::bfloat16;
+  }
+
   Pixels read_pixels(StepBuilder& step, ValueId id);
   Pixels write_pixels(StepBuilder& step, ValueId id);
 
@@ -70,6 +76,9 @@ class Lowering {
   Address prepared(StepBuilder& step, const Tensor& constant, const std::string& form,
                    int64_t bytes, FunctionRef<void(void* to, Team& team)> make);
 
+  /// The staged kernels for a product of floats with that many multiplications, if there are any.
+  const StagedKernels* staged_floats(double multiplications) const;
+
   /// A block of zeros.
   Address zeros(StepBuilder& step, int64_t bytes);
 
@@ -80,6 +89,7 @@ class Lowering {
  private:
   WeightCache& weights_;
   std::map<ValueId, Home> homes_;
+  std::map<ValueId, ValueId> narrow_;
 };
 
 /// A kernel that does arithmetic, and so runs with denormals flushed.

@@ -2,9 +2,9 @@
 
 #include "ops/matmul.h"
 
-#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/finisher.h"
 #include "backends/cpu/panels.h"
+#include "backends/cpu/staged_floats.h"
 
 namespace lamina::cpu {
 namespace {
@@ -157,17 +157,13 @@ struct MatrixProduct {
   Finisher finisher;
 };
 
-/// It does not depend on the rows, so that one packing serves them all.
-bool suits_bfloat16(const Lowering& lowering, const Node& node, const Sizing& sizing,
-                    const Gemm* gemm) {
-  const Tensor b = lowering.builder.graph().constant(node.inputs[1]);
-  return lowering.processor.bfloat16 != nullptr && b && b.size() == sizing.depth * sizing.columns &&
-         (gemm == nullptr || !gemm->transpose_a) &&
-         (std::min(sizing.depth, sizing.columns) >= StagedBlock::kSide || stages_always());
+const StagedKernels* staged_kernels_for(const Lowering& lowering, const Node& node) {
+  return lowering.staged_floats(static_cast<double>(lowering.fact(node.outputs[0]).size()) *
+                                static_cast<double>(lowering.fact(node.inputs[0]).shape.back()));
 }
 
-Bfloat16Product make_bfloat16_matmul(Lowering& lowering, StepBuilder& step, const Node& node,
-                                     const Sizing& sizing, const Gemm* gemm) {
+StagedFloats make_staged_matmul(Lowering& lowering, StepBuilder& step, const StagedKernels& kernels,
+                                const Node& node, const Sizing& sizing, const Gemm* gemm) {
   const ValueId a = node.inputs[0];
   const Shape& shape = lowering.fact(a).shape;
   const Order rows = row_major(shape.size() - 1);
@@ -187,21 +183,47 @@ Bfloat16Product make_bfloat16_matmul(Lowering& lowering, StepBuilder& step, cons
     }
     return terms;
   };
-  const StagedKernels* kernels = lowering.processor.bfloat16;
+  StagedProduct sums(lowering, step, kernels,
+                     StagedShape::of_matrices(extent(shape, rows), sizing.depth, sizing.columns),
+                     input,
+                     {lowering.builder.graph().constant(node.inputs[1]), 0,
+                      transposed ? sizing.depth : 1, list_terms});
+  Finisher finisher = make_finisher(lowering, step, node, sizing, gemm);
   const ValueId result = node.outputs[0];
-  return {kernels,
-          StagedProduct(lowering, step, *kernels,
-                        StagedShape::of_matrices(extent(shape, rows), sizing.depth, sizing.columns),
-                        input,
-                        {lowering.builder.graph().constant(node.inputs[1]), 0,
-                         transposed ? sizing.depth : 1, list_terms}),
-          make_finisher(lowering, step, node, sizing, gemm),
-          {step.write(result, lowering.builder.allocate(
-                                  result, dense_strides(lowering.fact(result).shape))),
-           sizing.columns}};
+  const Strides dense = dense_strides(lowering.fact(result).shape);
+  return {lowering,
+          kernels,
+          std::move(sums),
+          std::move(finisher),
+          {step.write(result, lowering.allocate_densely(result, dense)), sizing.columns}};
 }
 
 }  // namespace
+
+bool is_staged_matmul(const Lowering& lowering, const Node& node) {
+  const auto* gemm = operator_as<Gemm>(node);
+  if (gemm != nullptr ? gemm->transpose_a : operator_as<MatMul>(node) == nullptr) {
+    return false;
+  }
+  const Tensor& b = lowering.builder.graph().values[node.inputs[1]].constant;
+  if (!b || element_count(leading(b.shape())) != 1) {
+    return false;
+  }
+  const Fact& a = lowering.fact(node.inputs[0]);
+  const int64_t depth = a.shape.back();
+  const int64_t rows = a.size() / depth;
+  const int64_t columns = b.size() / depth;
+  const StagedKernels* kernels = staged_kernels_for(lowering, node);
+  if (kernels == nullptr || stages_always()) {
+    return kernels != nullptr;
+  }
+  if (kernels->term == Term::bfloat16) {
+    // Whatever the rows, so that one packing serves them all.
+    return std::min(depth, columns) >= StagedBlock::kSide;
+  }
+  return StagedPlan::choose(lowering, *kernels, StagedShape::of_matrices(rows, depth, columns))
+             .cycles < panel_cycles(lowering.kernels, 1, rows, depth, columns);
+}
 
 void lower_matmul(Lowering& lowering, const Node& node) {
   StepBuilder step = lowering.start(node);
@@ -209,9 +231,10 @@ void lower_matmul(Lowering& lowering, const Node& node) {
   const ValueId result = node.outputs[0];
   const Sizing sizing = size_product(lowering.fact(node.inputs[0]), lowering.fact(node.inputs[1]),
                                      lowering.fact(result), gemm);
-  if (suits_bfloat16(lowering, node, sizing, gemm)) {
-    Kernel kernel = flushing(make_bfloat16_matmul(lowering, step, node, sizing, gemm));
-    step.finish("matmul_bf16", std::move(kernel));
+  if (is_staged_matmul(lowering, node)) {
+    const StagedKernels& kernels = *staged_kernels_for(lowering, node);
+    Kernel kernel = flushing(make_staged_matmul(lowering, step, kernels, node, sizing, gemm));
+    finish_staged(step, "matmul", kernels, std::move(kernel));
     return;
   }
   const Panels panels(lowering.kernels, 1, sizing.depth, sizing.columns);

@@ -85,6 +85,21 @@ void Panels::pack_strided(int64_t panel, const float* from, int64_t row_stride,
   }
 }
 
+double panel_cycles(const Kernels& kernels, int64_t matrices, int64_t rows, int64_t depth,
+                    int64_t columns) {
+  constexpr double kBytesPerCycle = 5;
+  // What it takes to start and end a sum, as terms of it.
+  constexpr int64_t kSumOverhead = 8;
+  const double vectors =
+      static_cast<double>(matrices) * static_cast<double>(divide_up(columns, kernels.lanes));
+  const double multiplying =
+      vectors * static_cast<double>(depth + kSumOverhead) * static_cast<double>(rows) / 2;
+  const double fetching =
+      vectors * static_cast<double>(depth * kernels.lanes) * sizeof(float) / kBytesPerCycle;
+  // Weights are fetched from memory while the products run, but not quite for free.
+  return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
+}
+
 void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,
                            int64_t row_stride, int64_t column_stride, float* to, Team& team) {
   const int64_t items = element_count(matrices.sizes) * panels.count();

@@ -51,6 +51,11 @@ class Panels {
   decltype(Kernels::transpose) transpose_;
 };
 
+/// An estimate for multiplying [rows, depth] by each of some packed matrices of [depth, columns],
+/// on a core that starts two vector multiply-adds in each cycle.
+double panel_cycles(const Kernels& kernels, int64_t matrices, int64_t rows, int64_t depth,
+                    int64_t columns);
+
 /// Packs each of some matrices that lie at any strides, one after the other.
 void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,
                            int64_t row_stride, int64_t column_stride, float* to, Team& team);

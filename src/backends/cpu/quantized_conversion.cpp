@@ -159,6 +159,30 @@ struct DynamicQuantizer {
   std::array<Address, 3> outputs;
 };
 
+/// The commonest chain, a residual's, if this is one.
+std::optional<ByteSum> as_byte_sum(const Node& node) {
+  const QuantizedChain& op = *operator_as<QuantizedChain>(node);
+  const std::vector<Instruction>& code = node.epilogue.code;
+  // Beyond this ratio of scales, the zero points would cancel with too great an error.
+  const auto is_moderate = [&](const Quantization& operand) {
+    return operand.scale <= 16 * op.result.scale;
+  };
+  if (op.operands.size() != 2 || !std::ranges::all_of(op.operands, is_moderate) || code.empty() ||
+      code[0].function != Function::add ||
+      !std::ranges::is_permutation(std::span(code[0].arguments).first(2),
+                                   std::array{Source::operand(0), Source::operand(1)})) {
+    return std::nullopt;
+  }
+  ByteSum sum{.operands = {op.operands[0], op.operands[1]}, .result = op.result};
+  if (code.size() == 2 && code[1].function == Function::relu &&
+      code[1].arguments[0] == Source::instruction(0)) {
+    sum.low = 0;
+  } else if (code.size() > 1) {
+    return std::nullopt;
+  }
+  return sum;
+}
+
 struct ChainRunner {
   /// Values at a time, so that the floats of a few operands stay in the first-level cache.
   static constexpr int64_t kChunk = 1024;
@@ -243,16 +267,32 @@ void lower_dynamic_quantize(Lowering& lowering, const Node& node) {
 void lower_quantized_chain(Lowering& lowering, const Node& node) {
   StepBuilder step = lowering.start(node);
   const Order order = lowering.order(node.inputs[0]);
+  const int64_t unit = 4 * lowering.kernels.lanes;
   ChainRunner kernel{&quantized_kernels(lowering.kernels.isa), lowering.kernels.interpret,
                      operator_as<QuantizedChain>(node),
                      make_routine(node.epilogue, static_cast<int>(node.inputs.size())),
-                     Pieces(lowering.fact(node.outputs[0]).size(), ChainRunner::kChunk,
-                            4 * lowering.kernels.lanes)};
+                     Pieces(lowering.fact(node.outputs[0]).size(), ChainRunner::kChunk, unit)};
   kernel.inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
     kernel.inputs.push_back(step.read(id, dense_in(lowering, id, order)));
   }
   kernel.output = write_dense_in(lowering, step, node.outputs[0], order);
+  const int64_t size = lowering.fact(node.outputs[0]).size();
+  if (const std::optional<ByteSum> sum = as_byte_sum(node); sum && size > 0 && size % unit == 0) {
+    const Pieces pieces(size, 2 * kTaskValues, unit);
+    step.finish("quantized_elementwise", flushing([=](const Frame& frame) {
+                  frame.team.parallel(pieces.count(), [&](int64_t task, int /*thread*/) {
+                    const auto [first, count] = pieces[task];
+                    ByteSum part = *sum;
+                    part.from = {frame.at<const uint8_t>(kernel.inputs[0]) + first,
+                                 frame.at<const uint8_t>(kernel.inputs[1]) + first};
+                    part.to = frame.at<uint8_t>(kernel.output) + first;
+                    part.count = count;
+                    kernel.kernels->add(part);
+                  });
+                }));
+    return;
+  }
   step.need_scratch((node.inputs.size() + 1) * ChainRunner::kChunk * sizeof(float));
   step.finish("quantized_elementwise", flushing(std::move(kernel)));
 }

@@ -32,10 +32,9 @@ StagedShape StagedShape::of_conv(const Kernels& kernels, StagedShape plain) {
 
 StagedInputs::StagedInputs(const StagedKernels& kernels, const StagedShape& shape,
                            unsigned shared_axes)
-    : stage_(kernels.stage),
-      pad_mode_(shape.pad_mode),
-      depth_(shape.depth),
-      tap_steps_(divide_up(shape.depth, kernels.step_terms())) {
+    : pad_mode_(shape.pad_mode),
+      parts_(kernels.parts()),
+      tap_runs_(parts_ * divide_up(shape.depth, kernels.step_terms())) {
   int64_t last = shape.batch - 1;
   for (size_t index = 0; index < axes_.size(); ++index) {
     Axis& axis = axes_[index] = {shape.geometry.axes[index]};
@@ -61,7 +60,7 @@ std::vector<int64_t> StagedInputs::steps(int64_t run_bytes) const {
   const auto& [depth, height, width] = axes_;
   const std::array kernel = {depth.kernel, height.kernel, width.kernel};
   std::vector<int64_t> offsets;
-  offsets.reserve(element_count(kernel) * tap_steps_);
+  offsets.reserve(element_count(kernel) * tap_runs_ / parts_);
   std::array<int64_t, 3> tap{};
   do {
     int64_t plane = 0;
@@ -71,8 +70,8 @@ std::vector<int64_t> StagedInputs::steps(int64_t run_bytes) const {
       plane = plane * axis.planes + tap[index] % axis.planes;
       row = row * axis.extent + tap[index] / axis.planes * axis.shift;
     }
-    for (int64_t step = 0; step < tap_steps_; ++step) {
-      offsets.push_back((plane * tap_steps_ + step) * run_bytes + row * StagedBlock::kRowBytes);
+    for (int64_t run = 0; run < tap_runs_; run += parts_) {
+      offsets.push_back((plane * tap_runs_ + run) * run_bytes + row * StagedBlock::kRowBytes);
     }
   } while (next_index(tap, kernel));
   return offsets;
@@ -92,7 +91,7 @@ void StagedInputs::stage(const Source& source, Range rows, int64_t run_bytes, st
             source_index(height.position(at.y, height_plane), height.input, pad_mode_);
         const int64_t pixel = ((at.image * depth.input + z) * height.input + y) * width.input;
         const std::byte* line = z < 0 || y < 0 ? nullptr : source.pixels + pixel * source.stride;
-        for (int64_t plane = 0; plane < width.planes; ++plane, run += tap_steps_ * run_bytes) {
+        for (int64_t plane = 0; plane < width.planes; ++plane, run += tap_runs_ * run_bytes) {
           stage_line(source, line, plane, {at.x, count}, run_bytes, run);
         }
       }
@@ -112,12 +111,12 @@ void StagedInputs::stage_line(const Source& source, const std::byte* line, int64
                 : 1;
     std::byte* rows = to + (x - xs.first) * StagedBlock::kRowBytes;
     if (inside >= 0) {
-      stage_({line + inside * source.stride, width.stride * source.stride, count, depth_, rows,
-              run_bytes});
+      source.stage({line + inside * source.stride, width.stride * source.stride, count,
+                    source.count, rows, run_bytes});
       continue;
     }
-    for (int64_t step = 0; step < tap_steps_; ++step) {
-      std::memset(rows + step * run_bytes, source.padding, count * StagedBlock::kRowBytes);
+    for (int64_t run = 0; run < tap_runs_; ++run) {
+      std::memset(rows + run * run_bytes, source.padding, count * StagedBlock::kRowBytes);
     }
   }
 }

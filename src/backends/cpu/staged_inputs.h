@@ -37,6 +37,9 @@ class StagedInputs {
     const std::byte* pixels;
     /// In bytes.
     int64_t stride;
+    /// The kernel that stages a tap, and the `count` that it takes.
+    void (*stage)(const Staging& staging);
+    int64_t count;
     /// Each byte of a staged pixel of padding.
     int padding;
   };
@@ -48,8 +51,8 @@ class StagedInputs {
   int64_t rows() const { return rows_; }
   /// How many rows beyond its own a block reads.
   int64_t halo() const { return halo_; }
-  /// Each tap of each plane has a run of rows for each of its steps.
-  int64_t runs() const { return axes_[0].planes * axes_[1].planes * axes_[2].planes * tap_steps_; }
+  /// Each tap of each plane has a run of rows for each part of each of its steps.
+  int64_t runs() const { return axes_[0].planes * axes_[1].planes * axes_[2].planes * tap_runs_; }
 
   /// From one run to the next, for tasks of up to that many rows.
   int64_t run_bytes(int64_t rows) const;
@@ -114,11 +117,10 @@ class StagedInputs {
   void stage_line(const Source& source, const std::byte* line, int64_t plane, Range xs,
                   int64_t run_bytes, std::byte* to) const;
 
-  decltype(StagedKernels::stage) stage_;
   std::array<Axis, 3> axes_;
   PadMode pad_mode_;
-  int64_t depth_;
-  int64_t tap_steps_;
+  int64_t parts_;
+  int64_t tap_runs_;
   int64_t rows_ = 0;
   int64_t halo_ = 0;
   bool has_gaps_ = false;

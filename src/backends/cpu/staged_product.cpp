@@ -11,13 +11,16 @@ namespace {
 
 constexpr int64_t kBlockSide = StagedBlock::kSide;
 
+/// The bytes of inputs that stay in the first-level cache beside a panel.
+constexpr int64_t kFirstLevelShare = 24 << 10;
+
 int64_t count_steps(const StagedKernels& kernels, const StagedShape& shape) {
   return shape.geometry.taps() * divide_up(shape.depth, kernels.step_terms());
 }
 
 double bytes_of_weights(const StagedKernels& kernels, const StagedShape& shape) {
-  return static_cast<double>(count_steps(kernels, shape) * StagedBlock::kRowBytes) *
-         static_cast<double>(shape.groups * round_up(shape.columns, kBlockSide));
+  return static_cast<double>(count_steps(kernels, shape) * kernels.step_bytes()) *
+         static_cast<double>(shape.groups * divide_up(shape.columns, kBlockSide));
 }
 
 bool leave_cache(const Lowering& lowering, double weight_bytes) {
@@ -26,9 +29,9 @@ bool leave_cache(const Lowering& lowering, double weight_bytes) {
 
 StagedPlan plan_staged(const Lowering& lowering, const StagedKernels& kernels,
                        const StagedShape& shape, unsigned shared_axes) {
-  // To copy one step of one row, to finish a block, and to fetch a byte of weights.
+  // To copy one step of one row, to store and finish a block, and to fetch a byte of weights.
   constexpr double kStagingCycles = 4;
-  constexpr double kBlockCycles = 150;
+  constexpr double kBlockCycles = 600;
   constexpr double kFetchCycles = 0.2;
   StagedPlan plan{StagedInputs(kernels, shape, shared_axes)};
   const StagedInputs& inputs = plan.inputs;
@@ -41,7 +44,7 @@ StagedPlan plan_staged(const Lowering& lowering, const StagedKernels& kernels,
     return plan;
   }
   // Weights that stay in cache need few rows at a time, but a halo is staged twice.
-  const int64_t wanted = streams ? fitting : std::max(2 * kBlockSide, 4 * inputs.halo());
+  const int64_t wanted = streams ? fitting : 8 * std::max(kBlockSide, inputs.halo());
   plan.rows = Pieces(inputs.rows(), std::min(wanted, fitting - inputs.halo()), kBlockSide);
 
   const auto real = [](int64_t count) { return static_cast<double>(count); };
@@ -51,9 +54,42 @@ StagedPlan plan_staged(const Lowering& lowering, const StagedKernels& kernels,
       blocks * (real(count_steps(kernels, shape)) * kernels.step_cycles + kBlockCycles);
   const double fetching = weight_bytes * real(streams ? plan.rows.count() : 1) * kFetchCycles;
   const double staged_rows = real(inputs.rows()) + real(plan.rows.count()) * real(inputs.halo());
-  plan.cycles = std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4 +
+  plan.cycles = std::max(multiplying, fetching) + std::min(multiplying, fetching) / 2 +
                 staged_rows * real(shape.groups * inputs.runs()) * kStagingCycles;
   return plan;
+}
+
+/// Gives a row of `kBlockSide` for each term, and reads in the order of memory.
+template <class T>
+void gather_step(const T* from, std::span<const int64_t> terms, int64_t columns, int64_t stride,
+                 T* to) {
+  if (stride == 1) {
+    for (size_t term = 0; term < terms.size(); ++term) {
+      std::copy_n(from + terms[term], columns, to + term * kBlockSide);
+    }
+    return;
+  }
+  for (int64_t column = 0; column < columns; ++column, from += stride) {
+    for (size_t term = 0; term < terms.size(); ++term) {
+      to[term * kBlockSide + column] = from[terms[term]];
+    }
+  }
+}
+
+/// From such rows to the weights of a step.
+template <class T>
+void group_bytes(const T* from, int64_t terms, int8_t* to, std::span<uint32_t, kBlockSide> sums) {
+  constexpr int64_t kHalf = StagedBlock::kHalf;
+  std::fill_n(to, StagedBlock::kStepBytes, 0);
+  for (int64_t term = 0; term < terms; ++term, from += kBlockSide) {
+    int8_t* line = to + term / 4 * StagedBlock::kRowBytes + term % 4;
+    for (size_t column = 0; column < kBlockSide; ++column) {
+      const int weight = from[column] - (std::is_signed_v<T> ? 0 : 128);
+      line[column / kHalf * StagedBlock::kHalfBytes + column % kHalf * 4] =
+          static_cast<int8_t>(weight);
+      sums[column] += weight;
+    }
+  }
 }
 
 }  // namespace
@@ -98,8 +134,10 @@ StagedProduct::StagedProduct(Lowering& lowering, StepBuilder& step, const Staged
       run_bytes_(plan_.inputs.run_bytes(plan_.rows.size())),
       steps_(plan_.inputs.steps(run_bytes_)),
       streams_(leave_cache(lowering, bytes_of_weights(kernels, shape))),
-      is_dense_(is_pixel_for_pixel(shape.geometry) && input.stride == depth_),
-      input_(input) {
+      input_(input),
+      input_bytes_(!kernels.is_real()                  ? 1
+                   : lowering.is_narrow(input.address) ? 2
+                                                       : 4) {
   constexpr double kTaskCycles = 5000;
   constexpr int64_t kTasksEach = 8;
   const int64_t blocks = plan_.rows.count() * groups_;
@@ -108,55 +146,44 @@ StagedProduct::StagedProduct(Lowering& lowering, StepBuilder& step, const Staged
   panel_ranges_ = Pieces(panels_, divide_up(panels_, ranges));
   step.need_scratch(sizeof(Scratch) + plan_.inputs.runs() * run_bytes_);
 
-  const bool is_real = kernels.term == Term::bfloat16;
+  const bool is_real = kernels.is_real();
   const int64_t sum_bytes = is_real ? 0 : groups_ * panels_ * kBlockSide * sizeof(int32_t);
-  weights_ = lowering.prepared(step, weight.tensor,
-                               packing_form("staged", {groups_, depth_, weight.column_stride}),
-                               weight_bytes() + sum_bytes, [&](void* to, Team& team) {
-                                 const auto how = is_real ? &StagedProduct::pack<float, uint16_t>
-                                                  : weight.tensor.dtype() == DType::int8
-                                                      ? &StagedProduct::pack<int8_t, int8_t>
-                                                      : &StagedProduct::pack<uint8_t, int8_t>;
-                                 (this->*how)(weight, static_cast<std::byte*>(to), team);
-                               });
+  weights_ = lowering.prepared(
+      step, weight.tensor,
+      packing_form("staged", {kernels.parts(), groups_, depth_, weight.column_stride}),
+      weight_bytes() + sum_bytes, [&](void* to, Team& team) {
+        const auto how = is_real                                ? &StagedProduct::pack<float>
+                         : weight.tensor.dtype() == DType::int8 ? &StagedProduct::pack<int8_t>
+                                                                : &StagedProduct::pack<uint8_t>;
+        (this->*how)(weight, static_cast<std::byte*>(to), team);
+      });
 }
 
-template <class From, class To>
+template <class T>
 void StagedProduct::pack(const StagedWeight& weight, std::byte* to, Team& team) const {
-  constexpr int64_t kGroup = 4 / sizeof(To);
-  constexpr int64_t kHalf = StagedBlock::kHalf;
-  constexpr int64_t kTerms = kHalf * kGroup;
+  constexpr int64_t kTerms = std::is_floating_point_v<T> ? kBlockSide : StagedBlock::kRowBytes;
   const std::vector<int64_t> terms = weight.terms();
   const int64_t tap_steps = divide_up(depth_, kTerms);
   team.parallel(groups_ * panels_, [&](int64_t panel, int /*thread*/) {
     const int64_t first = panel % panels_ * kBlockSide;
-    const From* from = static_cast<const From*>(weight.tensor.data()) +
-                       panel / panels_ * weight.group_stride + first * weight.column_stride;
+    const T* from = static_cast<const T*>(weight.tensor.data()) +
+                    panel / panels_ * weight.group_stride + first * weight.column_stride;
+    const int64_t columns = std::min(kBlockSide, columns_ - first);
+    std::array<T, kTerms * kBlockSide> values{};
     std::array<uint32_t, kBlockSide> sums{};
     for (int64_t step = 0; step < std::ssize(steps_); ++step) {
       const int64_t done = step % tap_steps * kTerms;
-      const int64_t* offsets = &terms[step / tap_steps * depth_ + done];
       const int64_t count = std::min(kTerms, depth_ - done);
-      std::byte* halves = to + panel * panel_bytes() + step * StagedBlock::kStepBytes;
-      std::memset(halves, 0, StagedBlock::kStepBytes);
-      for (int64_t column = 0; column < std::min(kBlockSide, columns_ - first); ++column) {
-        const From* source = from + column * weight.column_stride;
-        To* target = reinterpret_cast<To*>(halves) + column / kHalf * kHalf * kTerms +
-                     column % kHalf * kGroup;
-        uint32_t sum = 0;
-        for (uint64_t term = 0; term < count; ++term) {
-          To& packed = target[term / kGroup * kTerms + term % kGroup];
-          if constexpr (std::is_floating_point_v<From>) {
-            packed = to_bfloat16(source[offsets[term]]);
-          } else {
-            packed = static_cast<To>(source[offsets[term]] - (std::is_signed_v<From> ? 0 : 128));
-            sum += packed;
-          }
-        }
-        sums[column] += sum;
+      gather_step(from, std::span(terms).subspan(step / tap_steps * depth_ + done, count), columns,
+                  weight.column_stride, values.data());
+      std::byte* packed = to + panel * panel_bytes() + step * kernels_->step_bytes();
+      if constexpr (std::is_floating_point_v<T>) {
+        kernels_->pair_rows({values.data(), kBlockSide, count, kBlockSide}, packed);
+      } else {
+        group_bytes(values.data(), count, reinterpret_cast<int8_t*>(packed), sums);
       }
     }
-    if constexpr (std::is_integral_v<From>) {
+    if constexpr (std::is_integral_v<T>) {
       std::memcpy(to + weight_bytes() + panel * sizeof(sums), sums.data(), sizeof(sums));
     }
   });
@@ -180,12 +207,15 @@ void StagedProduct::run_task(const Frame& frame, int64_t task, Scratch& scratch,
   const int64_t group = staged % groups_;
   const Range rows = plan_.rows[staged / groups_];
   const Range panels = panel_ranges_[task % panel_ranges_.count()];
-  const int64_t stride = input_.stride * kernels_->input_bytes();
+  const int64_t stride = input_.stride * input_bytes_;
   const auto* pixels = frame.at<const std::byte>(input_.address);
   auto* inputs = reinterpret_cast<std::byte*>(&scratch + 1);
   if (std::exchange(scratch.staged, staged) != staged) {
-    plan_.inputs.stage({pixels + group * depth_ * kernels_->input_bytes(), stride, zero}, rows,
-                       run_bytes_, inputs);
+    const bool is_float = input_bytes_ == sizeof(float);
+    plan_.inputs.stage({pixels + group * depth_ * input_bytes_, stride,
+                        is_float ? kernels_->stage_floats : kernels_->stage_bytes,
+                        is_float ? depth_ : depth_ * input_bytes_, zero},
+                       rows, run_bytes_, inputs);
   }
 
   // A block is finished while the next is multiplied.
@@ -203,15 +233,14 @@ void StagedProduct::run_task(const Frame& frame, int64_t task, Scratch& scratch,
 
   const auto* weights = frame.at<const std::byte>(weights_);
   const auto* column_sums = reinterpret_cast<const uint32_t*>(weights + weight_bytes());
-  const int64_t steps = std::ssize(steps_);
-  const int64_t blocks = divide_up(rows.count, kBlockSide);
-  const std::byte* next_pixels = is_dense_ ? pixels + rows.end() * stride : nullptr;
-  const int64_t next_lines =
-      is_dense_ ? divide_up(rows.count * stride / os::kAlignment, panels_ * blocks * steps) : 0;
+  const int64_t lines =
+      divide_up(kernels_->step_bytes() / StagedBlock::kRowBytes, divide_up(rows.count, kBlockSide));
   StagedBlock block{.steps = steps_,
+                    .part_stride = run_bytes_,
                     .start = zero != 0 ? scratch.start.data() : nullptr,
                     .sums = scratch.sums.data(),
-                    .stride = kBlockSide * sizeof(int32_t)};
+                    .stride = kBlockSide * sizeof(int32_t),
+                    .streams_inputs = plan_.inputs.runs() * run_bytes_ > kFirstLevelShare};
   const StagedScope scope(*kernels_);
   for (int64_t own = panels.first; own < panels.end(); ++own) {
     const int64_t panel = group * panels_ + own;
@@ -221,21 +250,16 @@ void StagedProduct::run_task(const Frame& frame, int64_t task, Scratch& scratch,
     }
     block.weights = weights + panel * panel_bytes();
     block.columns = std::min(kBlockSide, columns_ - own * kBlockSide);
-    // The next weights are fetched if they are not in cache, and otherwise the next inputs.
-    if (streams_ || panel >= scratch.unread) {
-      scratch.unread = panel + 1;
-      block.prefetch = weights + (panel + 1) % (groups_ * panels_) * panel_bytes();
-      block.prefetch_lines = divide_up(kBlockSide, blocks);
-    } else {
-      block.prefetch = next_pixels + own * blocks * steps * next_lines * os::kAlignment;
-      block.prefetch_lines = next_lines;
-    }
+    // The blocks share the work of fetching the next panel, unless that is in cache.
+    block.prefetch = weights + (panel + 1) % (groups_ * panels_) * panel_bytes();
+    block.prefetch_lines = streams_ || panel >= scratch.unread ? lines : 0;
+    scratch.unread = std::max(scratch.unread, panel + 1);
     const bool is_last = own + 1 == panels_;
     for (int64_t row = 0; row < rows.count; row += kBlockSide) {
       block.inputs = inputs + row * StagedBlock::kRowBytes;
       block.rows = std::min(kBlockSide, rows.count - row);
       kernels_->multiply(block, meanwhile);
-      block.prefetch += steps * block.prefetch_lines * os::kAlignment;
+      block.prefetch += std::ssize(steps_) * block.prefetch_lines * StagedBlock::kRowBytes;
       meanwhile = finish_last;
       last.rows = {rows.first + row, block.rows};
       last.columns = {group * columns_ + own * kBlockSide, block.columns};

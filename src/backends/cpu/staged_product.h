@@ -51,10 +51,10 @@ class StagedProduct {
  private:
   struct Scratch;
 
-  int64_t panel_bytes() const { return std::ssize(steps_) * StagedBlock::kStepBytes; }
+  int64_t panel_bytes() const { return std::ssize(steps_) * kernels_->step_bytes(); }
   int64_t weight_bytes() const { return groups_ * panels_ * panel_bytes(); }
 
-  template <class From, class To>
+  template <class T>
   void pack(const StagedWeight& weight, std::byte* to, Team& team) const;
 
   void run_task(const Frame& frame, int64_t task, Scratch& scratch, int zero,
@@ -72,9 +72,9 @@ class StagedProduct {
   Pieces panel_ranges_;
   /// Whether the weights leave the cache between one block of rows and the next.
   bool streams_;
-  /// Whether the rows are the input's own, with nothing between them.
-  bool is_dense_;
   Pixels input_;
+  /// Of each of its elements.
+  int64_t input_bytes_;
   /// All panels, and then for bytes the sum of each of their columns.
   Address weights_;
 };

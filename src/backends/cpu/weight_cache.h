@@ -25,7 +25,13 @@ class WeightCache {
     std::shared_ptr<void> packed;
   };
 
+  std::shared_ptr<void> allocate(std::int64_t bytes);
+
   std::mutex mutex_;
+  /// The part of the newest slab that is free, and the bytes of all packings.
+  std::shared_ptr<void> slab_;
+  std::int64_t slab_bytes_ = 0;
+  std::int64_t total_bytes_ = 0;
   std::map<std::tuple<const void*, Shape, std::string>, Entry> entries_;
 };
 

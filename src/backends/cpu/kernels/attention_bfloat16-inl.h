@@ -42,8 +42,8 @@ class StagedMatrix {
                      false);
       from = {spare, terms, 1};
     }
-    kernels_->stage({reinterpret_cast<const std::byte*>(from.data), from.row_stride * 4, rows,
-                     terms, data_, steps_[1]});
+    kernels_->stage_floats({reinterpret_cast<const std::byte*>(from.data), from.row_stride * 4,
+                            rows, terms, data_, steps_[1]});
   }
 
   /// Some of its rows and steps, times paired rows that are as wide as the output.

@@ -84,6 +84,18 @@ struct ByteWindow {
   bool is_signed = false;
 };
 
+/// to = clamp(a + b), in the real numbers that the three stand for.
+struct ByteSum {
+  std::array<const uint8_t*, 2> from{};
+  std::array<Quantization, 2> operands;
+  Quantization result;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  uint8_t* to = nullptr;
+  /// A multiple of four vectors.
+  int64_t count = 0;
+};
+
 struct QuantizedKernels {
   /// The channels that `depthwise` takes at a time, and the fewest that it takes.
   static constexpr int64_t kDepthwiseBlock = 16;
@@ -120,6 +132,8 @@ struct QuantizedKernels {
   /// Takes no residual.
   void (*requantize)(const Sums& sums, const Scaling& scaling, const Quantization& result,
                      uint8_t* to, int64_t stride) = nullptr;
+
+  void (*add)(const ByteSum& sum) = nullptr;
 
   void (*quantize)(DType dtype, const AdjacentValues& conversion) = nullptr;
   void (*dequantize)(DType dtype, const AdjacentValues& conversion) = nullptr;

@@ -55,30 +55,51 @@ class Rounding {
            zero_;
   }
 
-  /// The same for four vectors, which are stored as bytes.
-  HWY_INLINE void store_bytes(const Vector (&quotients)[4], uint8_t* to) const {
-#if HWY_TARGET == HWY_AVX2
-    __m256i whole[4];
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  /// The same for four vectors, which become one of bytes.
+  HWY_INLINE auto to_bytes(const Vector (&quotients)[4]) const {
+    SumVector whole[4];
     LAMINA_UNROLL
     for (int v = 0; v < 4; ++v) {
-      whole[v] = _mm256_cvtps_epi32(hn::Min(hn::Max(quotients[v], low_), high_).raw);
+      whole[v] = {LAMINA_X86(cvtps_epi32)(hn::Min(hn::Max(quotients[v], low_), high_).raw)};
     }
-    const __m256i zeros = _mm256_packs_epi32(zero_.raw, zero_.raw);
-    const auto low_bytes = [&](__m256i a, __m256i b) LAMINA_LAMBDA {
-      return _mm256_and_si256(_mm256_add_epi16(_mm256_packs_epi32(a, b), zeros),
-                              _mm256_set1_epi16(0xFF));
+    const auto zeros = LAMINA_X86(packs_epi32)(zero_.raw, zero_.raw);
+    const auto low_bytes = [&](SumVector a, SumVector b) LAMINA_LAMBDA {
+      return LAMINA_X86(add_epi16)(LAMINA_X86(packs_epi32)(a.raw, b.raw), zeros) &
+             LAMINA_X86(set1_epi16)(0xFF);
     };
-    const __m256i bytes =
-        _mm256_packus_epi16(low_bytes(whole[0], whole[1]), low_bytes(whole[2], whole[3]));
-    _mm256_storeu_si256(
-        reinterpret_cast<__m256i*>(to),
-        _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    const SumVector bytes{
+        LAMINA_X86(packus_epi16)(low_bytes(whole[0], whole[1]), low_bytes(whole[2], whole[3]))};
+    // Packing works on each 128 bits by themselves.
+    HWY_ALIGN static constexpr auto kOrder = [] {
+      std::array<int32_t, kLanes> order{};
+      for (int lane = 0; lane < kLanes; ++lane) {
+        order[lane] = lane % (kLanes / 4) * 4 + lane / (kLanes / 4);
+      }
+      return order;
+    }();
+    return hn::BitCast(hn::Repartition<uint8_t, Tag>(),
+                       hn::TableLookupLanes(bytes, hn::SetTableIndices(kSumTag, kOrder.data())));
+  }
+#endif
+
+  /// Stores the first two vectors as bytes in one place, and the others in another.
+  HWY_INLINE void store_bytes(const Vector (&quotients)[4], uint8_t* first, uint8_t* second) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    const auto bytes = to_bytes(quotients);
+    const hn::Half<hn::DFromV<decltype(bytes)>> half;
+    hn::StoreU(hn::LowerHalf(half, bytes), half, first);
+    hn::StoreU(hn::UpperHalf(half, bytes), half, second);
 #else
     LAMINA_UNROLL
     for (int v = 0; v < 4; ++v) {
-      store_integers((*this)(quotients[v]), to + v * kLanes);
+      store_integers((*this)(quotients[v]), (v < 2 ? first : second) + v % 2 * kLanes);
     }
 #endif
+  }
+
+  HWY_INLINE void store_bytes(const Vector (&quotients)[4], uint8_t* to) const {
+    store_bytes(quotients, to, to + 2 * kLanes);
   }
 
  private:
@@ -201,90 +222,118 @@ std::array<float, 2> range(const float* from, int64_t count) {
           hn::GetLane(hn::MaxOfLanes(kTag, hn::Max(high[0], high[1])))};
 }
 
-/// What a `Scaling` does to some columns, up to its residual and divided by a number.
+/// What a `Scaling` does to one vector of columns, up to its residual and divided by a number.
 class ColumnScales {
  public:
-  static constexpr int64_t kMost = 128;
-
-  HWY_INLINE ColumnScales(const Scaling& scaling, int64_t first, int64_t count, float divisor) {
-    std::fill_n(biases_ + (count - 1) / kLanes * kLanes, kLanes, 0);
-    if (scaling.bias != nullptr) {
-      std::copy_n(scaling.bias + first, count, biases_);
-    } else {
-      std::fill_n(biases_, count, 0);
-    }
-    const float* shifts = scaling.finish.bias;
-    for_each_vector(count, [&](int64_t at, auto access) LAMINA_LAMBDA {
-      const Vector w_scale =
-          scaling.each ? access.load(scaling.w_scale + first + at) : splat(*scaling.w_scale);
-      Whole().store(w_scale * splat(scaling.x_scale) / splat(divisor), factors_ + at);
-      Whole().store(shifts != nullptr ? access.load(shifts + first + at) / splat(divisor) : zero(),
-                    shifts_ + at);
-    });
+  template <class Access>
+  HWY_INLINE ColumnScales(const Scaling& scaling, int64_t column, Access access, float divisor)
+      : column_(column) {
+    const auto load = [&](const auto* values) LAMINA_LAMBDA {
+      return values != nullptr ? access.load(reinterpret_cast<const float*>(values) + column)
+                               : zero();
+    };
+    bias_ = hn::BitCast(kSumTag, load(scaling.bias));
+    factor_ = (scaling.each ? load(scaling.w_scale) : splat(*scaling.w_scale)) *
+              splat(scaling.x_scale) / splat(divisor);
+    shift_ = scaling.finish.bias != nullptr ? load(scaling.finish.bias) / splat(divisor) : zero();
   }
 
-  HWY_INLINE Vector operator()(const int32_t* row, int64_t at) const {
-    const SumVector sum = hn::LoadU(kSumTag, row + at) + hn::Load(kSumTag, biases_ + at);
-    return hn::MulAdd(hn::ConvertTo(kTag, sum), hn::Load(kTag, factors_ + at),
-                      hn::Load(kTag, shifts_ + at));
+  HWY_INLINE Vector operator()(const int32_t* row) const {
+    return hn::MulAdd(hn::ConvertTo(kTag, hn::LoadU(kSumTag, row + column_) + bias_), factor_,
+                      shift_);
   }
 
  private:
-  HWY_ALIGN int32_t biases_[kMost];
-  HWY_ALIGN float factors_[kMost];
-  HWY_ALIGN float shifts_[kMost];
+  SumVector bias_;
+  Vector factor_;
+  Vector shift_;
+  int64_t column_;
 };
 
 void scale(const Sums& given, const Scaling& scaling, float* to, int64_t stride) {
   const Sums sums = given;
   const Finish finish = scaling.finish;
-  for (int64_t first = 0; first < sums.columns; first += ColumnScales::kMost) {
-    const int64_t count = std::min(ColumnScales::kMost, sums.columns - first);
-    const ColumnScales scales(scaling, first, count, 1);
+  for_each_vector(sums.columns, [&](int64_t column, auto access) LAMINA_LAMBDA {
+    const ColumnScales scales(scaling, column, access, 1);
     for (int64_t row = 0; row < sums.rows; ++row) {
-      const float* residual = finish.at(row, first).residual;
-      for_each_vector(count, [&](int64_t at, auto access) LAMINA_LAMBDA {
-        Vector value = scales(sums.data + row * sums.stride + first, at);
-        if (residual != nullptr) {
-          value += access.load(residual + at);
-        }
-        access.store(clamp(value, splat(finish.low), splat(finish.high)),
-                     to + row * stride + first + at);
-      });
+      Vector value = scales(sums.data + row * sums.stride);
+      if (finish.residual != nullptr) {
+        value += access.load(finish.residual + row * finish.residual_stride + column);
+      }
+      access.store(clamp(value, splat(finish.low), splat(finish.high)), to + row * stride + column);
     }
+  });
+}
+
+HWY_INLINE Rounding rounding_to(const Quantization& result, float low, float high) {
+  const float lowest = result.dtype == DType::int8 ? -128 : 0;
+  Rounding rounding(hn::Set(kSumTag, result.zero), lowest, lowest + 255);
+  if (low > -kInfinity || high < kInfinity) {
+    rounding.narrow(low / result.scale, high / result.scale);
   }
+  return rounding;
 }
 
 void requantize(const Sums& given, const Scaling& scaling, const Quantization& result, uint8_t* to,
                 int64_t stride) {
   const Sums sums = given;
-  const float lowest = result.dtype == DType::int8 ? -128 : 0;
-  Rounding rounding(hn::Set(kSumTag, result.zero), lowest, lowest + 255);
-  if (scaling.finish.clamps) {
-    rounding.narrow(scaling.finish.low / result.scale, scaling.finish.high / result.scale);
+  const Rounding rounding = rounding_to(result, scaling.finish.low, scaling.finish.high);
+  int64_t first = 0;
+  for (; first + 2 * kLanes <= sums.columns; first += 2 * kLanes) {
+    const ColumnScales left(scaling, first, Whole(), result.scale);
+    const ColumnScales right(scaling, first + kLanes, Whole(), result.scale);
+    for (int64_t row = 0; row < sums.rows; row += 2) {
+      const int64_t next = std::min(row + 1, sums.rows - 1);
+      const int32_t* upper = sums.data + row * sums.stride;
+      const int32_t* lower = sums.data + next * sums.stride;
+      rounding.store_bytes({left(upper), right(upper), left(lower), right(lower)},
+                           to + row * stride + first, to + next * stride + first);
+    }
   }
-  for (int64_t first = 0; first < sums.columns; first += ColumnScales::kMost) {
-    const int64_t count = std::min(ColumnScales::kMost, sums.columns - first);
-    const ColumnScales scales(scaling, first, count, result.scale);
+  for (; first < sums.columns; first += kLanes) {
+    const int64_t count = std::min(kLanes, sums.columns - first);
+    const ColumnScales scales(scaling, first, Part{count}, result.scale);
     for (int64_t row = 0; row < sums.rows; ++row) {
-      const int32_t* from = sums.data + row * sums.stride + first;
-      uint8_t* bytes = to + row * stride + first;
-      int64_t at = 0;
-      for (; at + 4 * kLanes <= count; at += 4 * kLanes) {
-        rounding.store_bytes({scales(from, at), scales(from, at + kLanes),
-                              scales(from, at + 2 * kLanes), scales(from, at + 3 * kLanes)},
-                             bytes + at);
-      }
-      for (; at + kLanes <= count; at += kLanes) {
-        store_integers(rounding(scales(from, at)), bytes + at);
-      }
-      if (at < count) {
+      const SumVector integers = rounding(scales(sums.data + row * sums.stride));
+      if (count == kLanes) {
+        store_integers(integers, to + row * stride + first);
+      } else {
         uint8_t last[kLanes];
-        store_integers(rounding(scales(from, at)), last);
-        std::memcpy(bytes + at, last, count - at);
+        store_integers(integers, last);
+        std::memcpy(to + row * stride + first, last, count);
       }
     }
   }
+}
+
+template <class A, class B>
+void add_types(const ByteSum& given) {
+  const ByteSum sum = given;
+  const auto* a = reinterpret_cast<const A*>(sum.from[0]);
+  const auto* b = reinterpret_cast<const B*>(sum.from[1]);
+  const auto& [of_a, of_b] = sum.operands;
+  const float a_factor = of_a.scale / sum.result.scale;
+  const float b_factor = of_b.scale / sum.result.scale;
+  const Vector shift =
+      splat(static_cast<float>(-1.0 * a_factor * of_a.zero - 1.0 * b_factor * of_b.zero));
+  const Rounding rounding = rounding_to(sum.result, sum.low, sum.high);
+  for (int64_t at = 0; at < sum.count; at += 4 * kLanes) {
+    Vector quotients[4];
+    LAMINA_UNROLL
+    for (int v = 0; v < 4; ++v) {
+      const Vector first = hn::ConvertTo(kTag, load_integers(a + at + v * kLanes));
+      const Vector second = hn::ConvertTo(kTag, load_integers(b + at + v * kLanes));
+      quotients[v] = hn::MulAdd(second, splat(b_factor), hn::MulAdd(first, splat(a_factor), shift));
+    }
+    rounding.store_bytes(quotients, sum.to + at);
+  }
+}
+
+void add(const ByteSum& sum) {
+  constexpr std::array kBySigns = {add_types<uint8_t, uint8_t>, add_types<uint8_t, int8_t>,
+                                   add_types<int8_t, uint8_t>, add_types<int8_t, int8_t>};
+  const auto sign = [&](int operand) { return sum.operands[operand].dtype == DType::int8 ? 1 : 0; };
+  kBySigns[2 * sign(0) + sign(1)](sum);
 }
 
 void install(QuantizedKernels& kernels) {
@@ -292,6 +341,7 @@ void install(QuantizedKernels& kernels) {
   kernels.requantize = requantize;
   kernels.quantize = convert_type<true>;
   kernels.dequantize = convert_type<false>;
+  kernels.add = add;
   kernels.range = range;
 }
 

@@ -1,12 +1,16 @@
-// Products in bfloat16 or bytes, whose inputs are first copied into the form that AMX reads.
+// Products whose inputs are first copied into the form that AMX reads.
 //
 // A sum is made in steps of 64 bytes a row: 32 terms in bfloat16, or 64 bytes. A step's inputs are
 // rows that follow each other without a gap. Its weights are two halves of 16 columns each, and a
 // half is 16 lines that hold four bytes, or adjacent terms, of each column. Strides count bytes.
+//
+// A float32 is exactly the sum of three bfloat16, its parts. Of the nine products of two numbers'
+// parts, the smallest three are together below what rounding to float32 loses. AMX does the other
+// six in half the time that the vector unit takes for the one. Such a step has each part in turn.
+// An infinity or NaN is all in the last part, which meets only the other number's first.
 #pragma once
 
-#include <bit>
-#include <cmath>
+#include <array>
 #include <span>
 
 #include "backends/cpu/kernels/kernels.h"
@@ -25,6 +29,8 @@ struct StagedBlock {
   const std::byte* inputs = nullptr;
   /// Where each step's first row lies, from `inputs`.
   std::span<const int64_t> steps;
+  /// From one part of a step's inputs to the next.
+  int64_t part_stride = 0;
   const std::byte* weights = nullptr;
   /// Memory is touched as if these were rounded up to a multiple of `kHalf`.
   int64_t rows = 0;
@@ -37,6 +43,8 @@ struct StagedBlock {
   /// In each step, this many more cache lines from here on are fetched for later.
   const std::byte* prefetch = nullptr;
   int64_t prefetch_lines = 0;
+  /// Whether the inputs would leave the first-level cache before they are read again.
+  bool streams_inputs = false;
 };
 
 /// Rows of `count` adjacent floats or bytes, on their way to being the inputs of some steps.
@@ -46,15 +54,34 @@ struct Staging {
   int64_t rows = 0;
   int64_t count = 0;
   std::byte* to = nullptr;
-  int64_t step_stride = 0;
+  /// From each step, or part of one, to the next.
+  int64_t run_stride = 0;
 };
 
-enum class Term { bfloat16, unsigned_byte, signed_byte };
+/// Takes at most a block of float32 sums to their place. Its strides count elements.
+struct StagedFinish {
+  Block sums;
+  Finish finish;
+  /// A residual in bfloat16, which is added with the other. May be null, or the result itself.
+  const uint16_t* narrow_residual = nullptr;
+  int64_t narrow_stride = 0;
+  /// May be the sums.
+  void* to = nullptr;
+  int64_t stride = 0;
+  /// Whether the result is bfloat16.
+  bool narrows = false;
+  /// From the result, and from a residual, to what is worth fetching for later.
+  int64_t ahead = 0;
+};
+
+enum class Term { bfloat16, float32, unsigned_byte, signed_byte };
 
 struct StagedKernels {
-  int64_t step_terms() const { return term == Term::bfloat16 ? 32 : 64; }
-  /// Of an input before it is staged.
-  int64_t input_bytes() const { return term == Term::bfloat16 ? sizeof(float) : 1; }
+  bool is_real() const { return term == Term::bfloat16 || term == Term::float32; }
+  int64_t step_terms() const { return is_real() ? 32 : 64; }
+  int64_t parts() const { return term == Term::float32 ? 3 : 1; }
+  /// Of the weights.
+  int64_t step_bytes() const { return parts() * StagedBlock::kStepBytes; }
 
   /// Of the inputs. Weights that are bytes have a sign.
   Term term{};
@@ -66,18 +93,14 @@ struct StagedKernels {
   void (*leave)() = nullptr;
   /// Calls `meanwhile` before it writes any sum. AMX works on beside that call.
   void (*multiply)(const StagedBlock& block, FunctionRef<void()> meanwhile) = nullptr;
-  /// Fills the last step up with zeros.
-  void (*stage)(const Staging& staging) = nullptr;
+  /// Both fill the last step up with zeros. Bytes are copied, whatever terms they make.
+  void (*stage_bytes)(const Staging& staging) = nullptr;
+  void (*stage_floats)(const Staging& staging) = nullptr;
 
-  // The rest is for bfloat16, and its strides count floats.
-
-  /// Makes the weights of a matrix whose columns are a multiple of `kHalf`: all steps of the first
-  /// 32 columns, then of the next. The last step is filled up with zeros.
+  /// Makes the weights of a matrix of floats whose columns are a multiple of `kHalf`: all steps of
+  /// the first 32 columns, then of the next. The last step is filled up with zeros.
   void (*pair_rows)(const Strip& matrix, std::byte* to) = nullptr;
-  /// `to` may be the sums. `ahead` leads from there, and from the residual, to what is worth
-  /// fetching for later.
-  void (*finish)(const Strip& sums, const Finish& finish, float* to, int64_t stride,
-                 int64_t ahead) = nullptr;
+  void (*finish)(const StagedFinish& finish) = nullptr;
 };
 
 class StagedScope {
@@ -94,19 +117,23 @@ class StagedScope {
 /// Null if the processor has no instruction for it that `LAMINA_ISA` allows.
 const StagedKernels* staged_kernels(Isa isa, Term term);
 
+/// Each product of a step takes 64, but its operands seldom come from the first-level cache.
+constexpr double amx_step_cycles(Term term) {
+  return term == Term::float32 ? 520 : 100;
+}
+
 /// Plain loops, which `stages_always` falls back on.
 StagedKernels plain_staged_kernels(Term term);
 
 #if defined(__x86_64__)
-/// Only those for bfloat16 can multiply.
+/// Only those for `Term::bfloat16` can multiply.
 StagedKernels avx512_staged_kernels(Term term);
 StagedKernels amx_staged_kernels(Term term);
 #endif
 
-/// To the nearest, and on a tie to the even one.
-inline uint16_t to_bfloat16(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  return std::isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
+/// The parts of the inputs and of the weights that are multiplied, in an order in which only one
+/// side changes at a time.
+constexpr std::array<std::array<int, 2>, 6> kPartPairs = {
+    {{2, 0}, {1, 0}, {1, 1}, {0, 1}, {0, 2}, {0, 0}}};
 
 }  // namespace lamina::cpu

@@ -7,9 +7,9 @@
 #include <immintrin.h>
 
 #include <algorithm>
-#include <utility>
+#include <bit>
 
-#define LAMINA_BF16 __attribute__((target("avx512f,avx512bw,avx512vl,avx512bf16,bmi2")))
+#define LAMINA_BF16 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16,bmi2")))
 #define LAMINA_EACH _Pragma("GCC unroll 8")
 
 namespace lamina::cpu {
@@ -27,19 +27,64 @@ LAMINA_BF16 inline __m512i narrowed(__m512 low, __m512 high) {
   return reinterpret_cast<__m512i>(_mm512_cvtne2ps_pbh(high, low));
 }
 
+/// Stores 32 floats as bfloat16, with those of `first` in the even places if `kInterleaves`, and
+/// otherwise in the first half.
+template <int kParts, bool kInterleaves>
+[[gnu::always_inline]] LAMINA_BF16 inline void store_parts(__m512 first, __m512 second,
+                                                           std::byte* to, int64_t stride) {
+  // Where each comes from, among the 32 that `narrowed` gives or the 64 halves of the floats.
+  static constexpr auto kSources = [] {
+    std::array<uint16_t, kSide> sources{};
+    for (int place = 0; place < kSide; ++place) {
+      const int index = kInterleaves ? place / 2 + place % 2 * kHalf : place;
+      sources[place] = kParts == 1 ? index : 2 * index + 1;
+    }
+    return sources;
+  }();
+  const __m512i sources = _mm512_loadu_si512(kSources.data());
+  if constexpr (kParts == 1) {
+    const __m512i both = narrowed(first, second);
+    _mm512_store_si512(to, kInterleaves ? _mm512_permutexvar_epi16(sources, both) : both);
+    return;
+  }
+  const __m512 upper_half = _mm512_castsi512_ps(_mm512_set1_epi32(-0x10000));
+  constexpr int kNotFinite = 0x99;
+  __m512 rests[2] = {first, second};
+  const __mmask16 not_finite[2] = {_mm512_fpclass_ps_mask(first, kNotFinite),
+                                   _mm512_fpclass_ps_mask(second, kNotFinite)};
+  LAMINA_EACH
+  for (int part = 0; part < kParts; ++part, to += stride) {
+    __m512 leading[2] = {rests[0], rests[1]};
+    LAMINA_EACH
+    for (int side = 0; side < 2; ++side) {
+      if (part + 1 < kParts) {
+        leading[side] =
+            _mm512_maskz_and_ps(_knot_mask16(not_finite[side]), rests[side], upper_half);
+        rests[side] -= leading[side];
+      }
+    }
+    _mm512_store_si512(to, _mm512_permutex2var_epi16(_mm512_castps_si512(leading[0]), sources,
+                                                     _mm512_castps_si512(leading[1])));
+  }
+}
+
+template <int kParts>
 LAMINA_BF16 void stage_floats(const Staging& given) {
   const Staging staging = given;  // A copy that no store can alias.
   const int64_t whole = staging.count / kSide * kSide;
   const uint64_t rest = first_bits(staging.count - whole);
   for (int64_t row = 0; row < staging.rows; ++row) {
     const auto* from = reinterpret_cast<const float*>(staging.from + row * staging.from_stride);
+    const float* const end = from + whole;
     std::byte* to = staging.to + row * kRowBytes;
-    for (const float* end = from + whole; from < end; from += kSide, to += staging.step_stride) {
-      _mm512_store_si512(to, narrowed(_mm512_loadu_ps(from), _mm512_loadu_ps(from + kHalf)));
+    for (; from < end; from += kSide, to += kParts * staging.run_stride) {
+      store_parts<kParts, false>(_mm512_loadu_ps(from), _mm512_loadu_ps(from + kHalf), to,
+                                 staging.run_stride);
     }
     if (rest != 0) {
-      _mm512_store_si512(to, narrowed(_mm512_maskz_loadu_ps(rest, from),
-                                      _mm512_maskz_loadu_ps(rest >> kHalf, from + kHalf)));
+      store_parts<kParts, false>(_mm512_maskz_loadu_ps(rest, from),
+                                 _mm512_maskz_loadu_ps(rest >> kHalf, from + kHalf), to,
+                                 staging.run_stride);
     }
   }
 }
@@ -52,7 +97,7 @@ LAMINA_BF16 void stage_bytes(const Staging& given) {
     const std::byte* from = staging.from + row * staging.from_stride;
     const std::byte* const end = from + whole;
     std::byte* to = staging.to + row * kRowBytes;
-    for (; from < end; from += kRowBytes, to += staging.step_stride) {
+    for (; from < end; from += kRowBytes, to += staging.run_stride) {
       _mm512_store_si512(to, _mm512_loadu_si512(from));
     }
     if (rest != 0) {
@@ -61,38 +106,30 @@ LAMINA_BF16 void stage_bytes(const Staging& given) {
   }
 }
 
+template <int kParts>
 LAMINA_BF16 void pair_rows(const Strip& given, std::byte* to) {
-  static constexpr auto kInterleave = [] {
-    std::array<uint16_t, kSide> places{};
-    for (int place = 0; place < kSide; ++place) {
-      places[place] = place / 2 + place % 2 * kHalf;
-    }
-    return places;
-  }();
-  const __m512i interleave = _mm512_loadu_si512(kInterleave.data());
+  constexpr int64_t kStepBytes = kParts * StagedBlock::kStepBytes;
   const Strip matrix = given;
   const int64_t steps = divide_up(matrix.rows, kSide);
   for (int64_t row = 0; row < steps * kSide; row += 2) {
     const float* from = matrix.data + row * matrix.stride;
     const __mmask16 even = row < matrix.rows ? 0xFFFF : 0;
     const __mmask16 odd = row + 1 < matrix.rows ? 0xFFFF : 0;
-    std::byte* line = to + row / kSide * StagedBlock::kStepBytes + row % kSide / 2 * kRowBytes;
+    std::byte* line = to + row / kSide * kStepBytes + row % kSide / 2 * kRowBytes;
     for (uint64_t half = 0; half * kHalf < matrix.columns; ++half, from += kHalf) {
-      const __m512i both = narrowed(_mm512_maskz_loadu_ps(even, from),
-                                    _mm512_maskz_loadu_ps(odd, from + matrix.stride));
-      _mm512_store_si512(
-          line + half / 2 * steps * StagedBlock::kStepBytes + half % 2 * StagedBlock::kHalfBytes,
-          _mm512_permutexvar_epi16(interleave, both));
+      store_parts<kParts, true>(
+          _mm512_maskz_loadu_ps(even, from), _mm512_maskz_loadu_ps(odd, from + matrix.stride),
+          line + half / 2 * steps * kStepBytes + half % 2 * StagedBlock::kHalfBytes,
+          StagedBlock::kStepBytes);
     }
   }
 }
 
-/// For at most one block.
-LAMINA_BF16 void finish_block(const Strip& given, const Finish& given_finish, float* to,
-                              int64_t stride, int64_t ahead) {
-  const Strip sums = given;
-  const Finish finish = given_finish;
-  const uint64_t used = first_bits(sums.columns);
+template <bool kNarrows, bool kAddsNarrow>
+LAMINA_BF16 void finish_rows(const StagedFinish& given) {
+  const StagedFinish job = given;
+  const Finish& finish = job.finish;
+  const auto used = static_cast<__mmask32>(first_bits(job.sums.columns));
   const __mmask16 masks[2] = {static_cast<__mmask16>(used), static_cast<__mmask16>(used >> kHalf)};
   __m512 biases[2] = {};
   for (int half = 0; finish.bias != nullptr && half < 2; ++half) {
@@ -100,22 +137,44 @@ LAMINA_BF16 void finish_block(const Strip& given, const Finish& given_finish, fl
   }
   const __m512 low = _mm512_set1_ps(finish.low);
   const __m512 high = _mm512_set1_ps(finish.high);
-  for (int64_t row = 0; row < sums.rows; ++row, to += stride) {
+  auto* to = static_cast<std::conditional_t<kNarrows, uint16_t, float>*>(job.to);
+  for (int64_t row = 0; row < job.sums.rows; ++row, to += job.stride) {
+    __m512 values[2];
     LAMINA_EACH
     for (int half = 0; half < 2; ++half) {
       const int64_t column = half * kHalf;
-      __m512 sum = _mm512_loadu_ps(sums.data + row * sums.stride + column) + biases[half];
+      __m512 sum = _mm512_loadu_ps(job.sums.data + row * job.sums.stride + column) + biases[half];
       if (finish.residual != nullptr) {
         const float* residual = finish.residual + row * finish.residual_stride + column;
-        __builtin_prefetch(residual + ahead, 0, 2);
+        __builtin_prefetch(residual + job.ahead, 0, 2);
         sum += _mm512_maskz_loadu_ps(masks[half], residual);
       }
-      __builtin_prefetch(to + column + ahead, 0, 2);
+      if constexpr (kAddsNarrow) {
+        const uint16_t* residual = job.narrow_residual + row * job.narrow_stride + column;
+        __builtin_prefetch(residual + job.ahead, 0, 2);
+        const __m512i widened = _mm512_maskz_cvtepu16_epi32(
+            masks[half], _mm256_maskz_loadu_epi16(masks[half], residual));
+        sum += _mm512_castsi512_ps(_mm512_maskz_slli_epi32(masks[half], widened, 16));
+      }
       // Of two unordered operands these give the second, which keeps a NaN.
-      sum = _mm512_maskz_min_ps(masks[half], high, _mm512_maskz_max_ps(masks[half], low, sum));
-      _mm512_mask_storeu_ps(to + column, masks[half], sum);
+      values[half] =
+          _mm512_maskz_min_ps(masks[half], high, _mm512_maskz_max_ps(masks[half], low, sum));
+    }
+    __builtin_prefetch(to + job.ahead, 0, 2);
+    if constexpr (kNarrows) {
+      _mm512_mask_storeu_epi16(to, used, narrowed(values[0], values[1]));
+    } else {
+      __builtin_prefetch(to + kHalf + job.ahead, 0, 2);
+      _mm512_mask_storeu_ps(to, masks[0], values[0]);
+      _mm512_mask_storeu_ps(to + kHalf, masks[1], values[1]);
     }
   }
+}
+
+void finish_block(const StagedFinish& job) {
+  constexpr std::array kByTypes = {finish_rows<false, false>, finish_rows<false, true>,
+                                   finish_rows<true, false>, finish_rows<true, true>};
+  kByTypes[(job.narrows ? 2 : 0) + (job.narrow_residual != nullptr ? 1 : 0)](job);
 }
 
 constexpr int kMostRows = 8;
@@ -182,15 +241,15 @@ void multiply(const StagedBlock& block, FunctionRef<void()> meanwhile) {
 }  // namespace
 
 StagedKernels avx512_staged_kernels(Term term) {
-  const bool is_real = term == Term::bfloat16;
   return {.term = term,
           // AMD's cores start as many of these as of float32 multiply-adds.
           .step_cycles = kSide * kSide / 2.0,
           .enter = [] {},
           .leave = [] {},
-          .multiply = is_real ? multiply : nullptr,
-          .stage = is_real ? stage_floats : stage_bytes,
-          .pair_rows = pair_rows,
+          .multiply = term == Term::bfloat16 ? multiply : nullptr,
+          .stage_bytes = stage_bytes,
+          .stage_floats = term == Term::float32 ? stage_floats<3> : stage_floats<1>,
+          .pair_rows = term == Term::float32 ? pair_rows<3> : pair_rows<1>,
           .finish = finish_block};
 }
 

@@ -4,13 +4,14 @@
 class Roof {
   constructor({ profile: { machine }, steps }) {
     const multipliesBytes = (step) => step.flops > 0 && step.inputs[0]?.dtype.endsWith("int8");
+    const multipliesBf16 = (step) => /_(bf16|split)$/.test(step.kernel);
     const fastest = maxOf(machine.bandwidths ?? [], (level) => level.gbps);
     this.gflops = machine.peak_gflops;
     this.gbps = machine.peak_gbps;
     this.cacheGbps = Math.max(this.gbps, fastest);
     /** The higher roofs of narrower types, as a speed and a label. */
     this.narrow = [
-      [machine.peak_bf16_gflops, "in bf16"],
+      [steps.some(multipliesBf16) && machine.peak_bf16_gflops, "in bf16"],
       [steps.some(multipliesBytes) && machine.peak_int8_gops, "in int8"],
     ].filter(([speed]) => speed);
 
