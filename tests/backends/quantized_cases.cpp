@@ -49,7 +49,7 @@ void add_product(TestModel& m, const std::string& name, const Shape& x_shape, co
   const std::string x = shuffled_input(m, x_shape, x_type);
   const std::string w = weight(any_weights(m, w_type, w_shape));
   const auto x_zero = [&] { return given(m, random_integers(m, x_type, {})); };
-  const auto w_zero = [&] { return weight(random_integers(m, w_type, each)); };
+  const auto w_zero = [&] { return weight(weight_zeros(m, w_type, each)); };
   if (!m.one_in(3)) {
     m.output(m.node(name + "Integer",
                     {x, w, m.one_in(4) ? "" : x_zero(), m.one_in(3) ? "" : w_zero()}, attributes));
@@ -169,7 +169,7 @@ void dynamic_layer(TestModel& m) {
   const DType dtype = any_byte(m);
   const std::string sums = m.node(
       convolves ? "ConvInteger" : "MatMulInteger",
-      {q[0], given(m, any_weights(m, dtype, w)), q[2], given(m, random_integers(m, dtype, each))});
+      {q[0], given(m, any_weights(m, dtype, w)), q[2], given(m, weight_zeros(m, dtype, each))});
   const std::string scales = m.node("Mul", {q[1], given(m, m.uniform(each, 0.001F, 0.002F))});
   m.output(add_random_epilogue(
       m, m.node("Mul", {m.node("Cast", {sums}, {{"to", int64_t{1}}}), scales})));

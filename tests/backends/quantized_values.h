@@ -28,6 +28,12 @@ inline Tensor filled(DType dtype, const Shape& shape, double value) {
   return tensor;
 }
 
+/// Half of the time those of symmetric weights, which have kernels of their own.
+inline Tensor weight_zeros(TestModel& m, DType dtype, const Shape& shape) {
+  return m.one_in(2) ? filled(dtype, shape, dtype == DType::uint8 ? 128 : 0)
+                     : random_integers(m, dtype, shape);
+}
+
 /// One scale, with a zero point near the middle of either type of byte.
 struct Quantizer {
   Quantizer(TestModel& m, float step) : scale(m.scalar(step)) {
@@ -54,7 +60,7 @@ inline std::string dequantized_weight(TestModel& m, const Shape& shape, const Sh
   steps.back() *= m.pick({1.F, 2.F});
   const DType dtype = any_byte(m);
   const std::string scale = m.constant(make_tensor(each, steps));
-  const std::string zero = m.constant(random_integers(m, dtype, each));
+  const std::string zero = m.constant(weight_zeros(m, dtype, each));
   const std::string bytes =
       m.one_in(3) ? m.node("QuantizeLinear", {m.constant(shape), scale, zero}, {{"axis", axis}})
                   : m.constant(random_integers(m, dtype, shape));

@@ -33,18 +33,27 @@ std::vector<Case> cases_for(const char* kernel, const Names& names) {
   std::erase_if(cases,
                 [&](const Case& entry) { return std::ranges::count(names, entry.name) == 0; });
   for (Case& entry : cases) {
-    entry.cpu_kernel = kernel != nullptr ? kernel : entry.cpu_kernel;
+    entry.cpu_kernel = kernel;
   }
   return cases;
 }
 
+std::vector<Case> joined(std::vector<Case> first, const std::vector<Case>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 std::vector<Case> product_cases(const char* conv, const char* matmul) {
-  std::vector<Case> cases =
+  return joined(
       cases_for(conv, {"pointwise", "direct", "deep", "first_layer", "grouped", "winograd_6",
-                       "winograd_volume", "long_line", "long_axis", "planar"});
-  std::ranges::copy(cases_for(matmul, {"matmul", "gemm", "ProductOfFewRows"}),
-                    std::back_inserter(cases));
-  return cases;
+                       "winograd_volume", "long_line", "long_axis", "planar"}),
+      cases_for(matmul, {"matmul", "gemm", "ProductOfFewRows"}));
+}
+
+std::vector<Case> byte_cases() {
+  return joined(cases_for("quantized_conv_staged", {"byte_conv", "quantized_block"}),
+                cases_for("quantized_matmul_staged",
+                          {"byte_matmul", "dynamic_layer", "quantized_linear_layer"}));
 }
 
 class StagedCases : public testing::TestWithParam<std::tuple<std::string, Case>> {
@@ -127,12 +136,7 @@ INSTANTIATE_TEST_SUITE_P(Staged, Bfloat16Attention,
 INSTANTIATE_TEST_SUITE_P(Split, StagedExactly,
                          on_each_isa(product_cases("conv_split", "matmul_split"), false),
                          isa_and_case);
-INSTANTIATE_TEST_SUITE_P(Bytes, StagedExactly,
-                         on_each_isa(cases_for(nullptr,
-                                               {"byte_matmul", "byte_conv", "dynamic_layer",
-                                                "quantized_block", "quantized_linear_layer"}),
-                                     false),
-                         isa_and_case);
+INSTANTIATE_TEST_SUITE_P(Bytes, StagedExactly, on_each_isa(byte_cases(), false), isa_and_case);
 
 class StagedProducts : public testing::TestWithParam<std::string> {
   ScopedVariable isa_{"LAMINA_ISA", GetParam()};

@@ -85,7 +85,7 @@ bool lower_staged_bytes(Lowering& lowering, StepBuilder& step, const Node& node,
                         {lowering.builder.graph().constant(input_for(node, ProductRole::w)),
                          matrices.columns * matrices.depth(), matrices.column_stride, list_terms});
   SumFinisher finisher(lowering, step, node);
-  step.finish(geometry != nullptr ? "quantized_conv" : "quantized_matmul",
+  step.finish(geometry != nullptr ? "quantized_conv_staged" : "quantized_matmul_staged",
               flushing([zero, lines = std::move(lines), product = std::move(product),
                         finisher = std::move(finisher)](const Frame& frame) {
                 lines.fill(frame);

@@ -24,9 +24,12 @@ uint16_t to_bfloat16(float value) {
 }
 
 template <int kParts>
-void store_parts(float value, std::byte* to, int64_t stride) {
+void store_parts(float value, bool is_weight, std::byte* to, int64_t stride) {
   for (int part = 0; part < kParts; ++part, to += stride) {
-    const uint16_t leading = std::isfinite(value) ? std::bit_cast<uint32_t>(value) >> 16 : 0;
+    const auto bits =
+        std::bit_cast<uint32_t>(std::clamp(value, -kLargestBfloat16, kLargestBfloat16));
+    const uint32_t half = is_weight || part > 0 ? 0x8000 : 0;
+    const uint16_t leading = std::isfinite(value) ? (bits + half) >> 16 : 0;
     *reinterpret_cast<uint16_t*>(to) = part + 1 < kParts ? leading : to_bfloat16(value);
     value -= widened(leading);
   }
@@ -89,7 +92,7 @@ void stage_floats_plainly(const Staging& staging) {
     const auto* from = reinterpret_cast<const float*>(staging.from + row * staging.from_stride);
     for (int64_t term = 0; term < round_up(staging.count, kSide); ++term) {
       std::byte* step = staging.to + term / kSide * kParts * staging.run_stride;
-      store_parts<kParts>(term < staging.count ? from[term] : 0,
+      store_parts<kParts>(term < staging.count ? from[term] : 0, false,
                           step + row * kRowBytes + term % kSide * 2, staging.run_stride);
     }
   }
@@ -103,7 +106,7 @@ void pair_rows_plainly(const Strip& matrix, std::byte* to) {
       std::byte* step =
           to + (column / kSide * steps + row / kSide) * kParts * StagedBlock::kStepBytes;
       std::byte* line = step + (column % kSide / kHalf * kHalf + row % kSide / 2) * kRowBytes;
-      store_parts<kParts>(row < matrix.rows ? matrix.data[row * matrix.stride + column] : 0,
+      store_parts<kParts>(row < matrix.rows ? matrix.data[row * matrix.stride + column] : 0, true,
                           line + column % kHalf * 4 + row % 2 * 2, StagedBlock::kStepBytes);
     }
   }

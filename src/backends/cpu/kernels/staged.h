@@ -8,6 +8,8 @@
 // parts, the smallest three are together below what rounding to float32 loses. AMX does the other
 // six in half the time that the vector unit takes for the one. Such a step has each part in turn.
 // An infinity or NaN is all in the last part, which meets only the other number's first.
+// Parts are rounded, so that the small products have either sign and a long sum that loses them has
+// no bias. For that an input's first part need not be, and it is quicker cut off.
 #pragma once
 
 #include <array>
@@ -130,6 +132,8 @@ StagedKernels plain_staged_kernels(Term term);
 StagedKernels avx512_staged_kernels(Term term);
 StagedKernels amx_staged_kernels(Term term);
 #endif
+
+constexpr float kLargestBfloat16 = 0x1.FEp127F;
 
 /// The parts of the inputs and of the weights that are multiplied, in an order in which only one
 /// side changes at a time.

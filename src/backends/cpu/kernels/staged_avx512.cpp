@@ -27,16 +27,30 @@ LAMINA_BF16 inline __m512i narrowed(__m512 low, __m512 high) {
   return reinterpret_cast<__m512i>(_mm512_cvtne2ps_pbh(high, low));
 }
 
-/// Stores 32 floats as bfloat16, with those of `first` in the even places if `kInterleaves`, and
-/// otherwise in the first half.
-template <int kParts, bool kInterleaves>
+/// The bfloat16 that leads each finite value, and zero for the others.
+template <bool kRounds, bool kMayOverflow>
+LAMINA_BF16 inline __m512 leading_part(__m512 value, __mmask16 is_finite) {
+  if constexpr (kRounds && kMayOverflow) {
+    constexpr int kLeastMagnitudeWithFirstSign = 2;
+    value = _mm512_maskz_range_ps(is_finite, value, _mm512_set1_ps(kLargestBfloat16),
+                                  kLeastMagnitudeWithFirstSign);
+  }
+  const __m512i bits = _mm512_castps_si512(value);
+  return _mm512_castsi512_ps(_mm512_maskz_and_epi32(
+      is_finite, kRounds ? _mm512_add_epi32(bits, _mm512_set1_epi32(0x8000)) : bits,
+      _mm512_set1_epi32(-0x10000)));
+}
+
+/// Stores 32 floats as bfloat16. Those of `first` go to the even places for weights, and to the
+/// first half for inputs.
+template <int kParts, bool kIsWeight>
 [[gnu::always_inline]] LAMINA_BF16 inline void store_parts(__m512 first, __m512 second,
                                                            std::byte* to, int64_t stride) {
   // Where each comes from, among the 32 that `narrowed` gives or the 64 halves of the floats.
   static constexpr auto kSources = [] {
     std::array<uint16_t, kSide> sources{};
     for (int place = 0; place < kSide; ++place) {
-      const int index = kInterleaves ? place / 2 + place % 2 * kHalf : place;
+      const int index = kIsWeight ? place / 2 + place % 2 * kHalf : place;
       sources[place] = kParts == 1 ? index : 2 * index + 1;
     }
     return sources;
@@ -44,27 +58,25 @@ template <int kParts, bool kInterleaves>
   const __m512i sources = _mm512_loadu_si512(kSources.data());
   if constexpr (kParts == 1) {
     const __m512i both = narrowed(first, second);
-    _mm512_store_si512(to, kInterleaves ? _mm512_permutexvar_epi16(sources, both) : both);
+    _mm512_store_si512(to, kIsWeight ? _mm512_permutexvar_epi16(sources, both) : both);
     return;
   }
-  const __m512 upper_half = _mm512_castsi512_ps(_mm512_set1_epi32(-0x10000));
   constexpr int kNotFinite = 0x99;
-  __m512 rests[2] = {first, second};
-  const __mmask16 not_finite[2] = {_mm512_fpclass_ps_mask(first, kNotFinite),
-                                   _mm512_fpclass_ps_mask(second, kNotFinite)};
+  const __m512 values[2] = {first, second};
+  __m512 parts[3][2];
   LAMINA_EACH
-  for (int part = 0; part < kParts; ++part, to += stride) {
-    __m512 leading[2] = {rests[0], rests[1]};
-    LAMINA_EACH
-    for (int side = 0; side < 2; ++side) {
-      if (part + 1 < kParts) {
-        leading[side] =
-            _mm512_maskz_and_ps(_knot_mask16(not_finite[side]), rests[side], upper_half);
-        rests[side] -= leading[side];
-      }
-    }
-    _mm512_store_si512(to, _mm512_permutex2var_epi16(_mm512_castps_si512(leading[0]), sources,
-                                                     _mm512_castps_si512(leading[1])));
+  for (int side = 0; side < 2; ++side) {
+    const __mmask16 is_finite = _knot_mask16(_mm512_fpclass_ps_mask(values[side], kNotFinite));
+    parts[0][side] = leading_part<kIsWeight, true>(values[side], is_finite);
+    const __m512 rest = values[side] - parts[0][side];
+    parts[1][side] = leading_part<true, false>(rest, is_finite);
+    parts[2][side] = rest - parts[1][side];
+  }
+  LAMINA_EACH
+  for (const auto& [low, high] : parts) {
+    _mm512_store_si512(to, _mm512_permutex2var_epi16(_mm512_castps_si512(low), sources,
+                                                     _mm512_castps_si512(high)));
+    to += stride;
   }
 }
 
