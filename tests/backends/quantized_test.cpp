@@ -136,11 +136,22 @@ TEST(QuantizedArithmetic, SumsOfBytesOfAnySignsMatchTheReference) {
     for (int seed = 0; seed < 32; ++seed) {
       TestModel m(seed);
       const std::string sum =
-          m.node("Add", {quantized_input(m, {5, 128}), quantized_input(m, {5, 128})});
+          m.node("Add", {quantized_input(m, {5, 131}), quantized_input(m, {5, 131})});
       m.output(Quantizer(m, 0x1p-6F).quantize(m, seed % 2 == 0 ? sum : m.node("Relu", {sum})));
       EXPECT_TRUE(matches_reference(m)) << target.name() << ", seed " << seed;
     }
   }
+}
+
+TEST(QuantizedArithmetic, TiesInASumOfBytesGoAsInTheFile) {
+  TestModel m;
+  const auto operand = [&](int zero) {
+    return m.node("DequantizeLinear", {m.input(random_integers(m, DType::uint8, {4096})),
+                                       m.scalar(0.1F), m.constant(filled(DType::uint8, {}, zero))});
+  };
+  m.output(m.node("QuantizeLinear", {m.node("Add", {operand(100), operand(7)}), m.scalar(0.2F),
+                                     m.constant(filled(DType::uint8, {}, 33))}));
+  EXPECT_TRUE(matches_reference(m));
 }
 
 TEST(QuantizedArithmetic, TheLargestProductsAreSummedExactly) {

@@ -105,12 +105,3 @@ def test_a_second_process_finds_its_kernels_and_mends_damaged_ones(backend, tmp_
     assert_array_equal(second, first)
     assert [path for path in rewritten if rewritten[path] != written.get(path)] == [damaged]
     assert not damaged.read_bytes().endswith(b"damaged!!")
-
-
-def test_listing_the_devices_loads_no_driver():
-    program = "import lamina; lamina.devices(); print(open('/proc/self/maps').read())"
-    maps = subprocess.run(
-        [sys.executable, "-c", program], check=True, stdout=subprocess.PIPE
-    ).stdout
-    assert b"_native" in maps
-    assert b"LLVM" not in maps

@@ -1,5 +1,7 @@
 """Tensors that stay on a device, and the options for GPUs."""
 
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -87,3 +89,12 @@ def test_the_cpu_has_nothing_to_tune_or_cache(tmp_path):
 def test_an_option_of_the_wrong_type(name, misuse):
     with pytest.raises(lamina.InvalidInput, match=f"^{name} must be"):
         misuse()
+
+
+def test_listing_the_devices_loads_no_driver():
+    program = "import lamina; lamina.devices(); print(open('/proc/self/maps').read())"
+    maps = subprocess.run(
+        [sys.executable, "-c", program], check=True, stdout=subprocess.PIPE
+    ).stdout
+    assert b"_native" in maps
+    assert b"LLVM" not in maps

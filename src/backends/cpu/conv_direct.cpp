@@ -5,6 +5,7 @@
 
 #include "backends/cpu/conv_rows.h"
 #include "backends/cpu/conv_weights.h"
+#include "backends/cpu/lookahead.h"
 #include "backends/cpu/padded_lines.h"
 #include "backends/cpu/panels.h"
 
@@ -43,6 +44,12 @@ class DirectConv {
       rows_.zeros = lowering.zeros(step, groups_ * products_[0].panels.depth() * sizeof(float));
     } else {
       rows_.zeros = rows_.input.address;  // Nothing is padding.
+    }
+    if (!scatters_ && groups_ == 1 && !products_[0].blocking->streams_weights()) {
+      const Geometry& geometry = rows_.geometry;
+      lookahead_ = {lowering.processor,   rows_.input,
+                    sizeof(float),        problem.batch * geometry.input_pixels(),
+                    lead_of(geometry, 1), problem.batch * geometry.output_pixels()};
     }
     finisher_ = make_conv_finisher(lowering, step, problem);
     output_ = lowering.write_pixels(step, problem.node.outputs[0]);
@@ -200,6 +207,8 @@ class DirectConv {
          .weights = weights + panels.offset(task.columns.first),
          .columns = task.columns.count,
          .next_weights = task.next_column ? weights + panels.offset(*task.next_column) : nullptr,
+         .next_inputs = task.columns.first == 0 ? lookahead_.after(frame, task.rows)
+                                                : std::span<const std::byte>(),
          .output = output,
          .output_stride = output_.stride,
          .output_rows = tables.outputs,
@@ -225,6 +234,7 @@ class DirectConv {
   /// Whether a phase's pixels lie apart in the output.
   bool scatters_;
   PaddedLines lines_;
+  InputLookahead lookahead_;
   std::vector<PhaseProduct> products_;
   /// The most tasks that a phase has for one group.
   int64_t blocks_ = 0;

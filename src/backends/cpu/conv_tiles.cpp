@@ -44,9 +44,8 @@ TileProducts::TileProducts(const Lowering& lowering, StepBuilder& step, const Ti
       matrices_(matrices),
       input_width_(round_up(layout_.depth(), lowering.kernels.lanes) + lowering.kernels.lanes) {
   // Each block reads all the weights, so the less they fit in cache, the more tiles it takes.
-  const bool streams =
-      matrices * layout_.floats() * sizeof(float) > lowering.processor.level2_bytes / 2;
-  const int64_t block_tiles = streams ? 36 : 12;
+  streams_ = matrices * layout_.floats() * sizeof(float) > lowering.processor.level2_bytes / 2;
+  const int64_t block_tiles = streams_ ? 36 : 12;
   blocks_ = Pieces(tiles, block_tiles, tiles > block_tiles ? 6 : 1);
   input_positions_ = position_stride(blocks_.size() * input_width_);
   product_positions_ = position_stride(
@@ -88,7 +87,10 @@ void TileProducts::operator()(const Frame& frame, const float* weights, Transfor
                     .columns = width,
                     .output = products,
                     .output_stride = width};
+    const std::span<const std::byte> ahead = lookahead_.after(frame, tiles);
+    const size_t share = ahead.size() / (chunks * layout_.positions());
     for (int64_t position = 0; position < layout_.positions(); ++position) {
+      product.next_inputs = ahead.subspan((chunk * layout_.positions() + position) * share, share);
       product.next_weights = product.weights + width * layout_.depth();
       multiply_(product);
       product.weights = product.next_weights;

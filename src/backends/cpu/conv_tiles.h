@@ -2,6 +2,7 @@
 // of their positions is one matrix product, and the products are transformed back.
 #pragma once
 
+#include "backends/cpu/lookahead.h"
 #include "backends/cpu/panels.h"
 
 namespace lamina::cpu {
@@ -72,6 +73,11 @@ class TileProducts {
   TileProducts(const Lowering& lowering, StepBuilder& step, const TileWeights& weights,
                int64_t tiles, int64_t groups = 1, int64_t matrices = 1);
 
+  /// Its items are tiles. It is used if the weights need no fetching.
+  void look_ahead(const InputLookahead& lookahead) {
+    lookahead_ = streams_ ? InputLookahead() : lookahead;
+  }
+
   void operator()(const Frame& frame, const float* weights, Transform transform,
                   FunctionRef<void(const Result&)> finish) const;
 
@@ -83,6 +89,8 @@ class TileProducts {
   int64_t matrices_;
   Pieces blocks_;
   int64_t input_width_;
+  bool streams_;
+  InputLookahead lookahead_;
   /// Floats from one position to the next in a block's transformed inputs, and in its products.
   int64_t input_positions_ = 0;
   int64_t product_positions_ = 0;

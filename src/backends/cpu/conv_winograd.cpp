@@ -33,7 +33,11 @@ class WinogradConv {
         weights_(lowering.packed(step, problem.node.inputs[1], packing())),
         zeros_(lowering.zeros(step, inputs_ * sizeof(float))),
         finisher_(make_conv_finisher(lowering, step, problem)),
-        output_(lowering.write_pixels(step, problem.node.outputs[0])) {}
+        output_(lowering.write_pixels(step, problem.node.outputs[0])) {
+    products_.look_ahead({lowering.processor, input_, sizeof(float),
+                          problem.batch * problem.geometry.input_pixels(),
+                          lead_of(problem.geometry, tile), count_square_tiles(problem, tile)});
+  }
 
   void operator()(const Frame& frame) const {
     products_(

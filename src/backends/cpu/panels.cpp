@@ -133,14 +133,14 @@ Blocking::Blocking(const Lowering& lowering, const Panels& panels, int64_t rows,
   // first. Larger weights are fetched anew for each block, which should then have all the rows
   // whose inputs and sums that cache can hold.
   int64_t block_rows = std::clamp(kTaskMultiplies / row_multiplies, kRowUnit, 10 * kRowUnit);
-  const bool streams = panels.floats() > cache_floats / 4;
-  if (streams) {
+  streams_ = panels.floats() > cache_floats / 4;
+  if (streams_) {
     constexpr int64_t kBlockColumns = 256;
     block_panels = std::min(kBlockColumns / panels.width(0), panels.count());
     const int64_t row_floats = std::min<int64_t>(total_depth, 512) + block_panels * panels.width(0);
     block_rows = std::max(cache_floats * 5 / 8 / row_floats, kRowUnit);
   }
-  rows_ = Pieces(rows, block_rows, rows > block_rows ? (streams ? kRowUnit / 2 : kRowUnit) : 1);
+  rows_ = Pieces(rows, block_rows, rows > block_rows ? (streams_ ? kRowUnit / 2 : kRowUnit) : 1);
   const int threads = lowering.builder.threads();
   if (threads > 1) {
     const int64_t worthwhile = std::max(rows, kFetchRows) * row_multiplies / kTaskMultiplies;

@@ -78,6 +78,8 @@ class Blocking {
 
   int64_t count() const { return rows_.count() * panel_ranges_.count(); }
   int64_t most_rows() const { return rows_.size(); }
+  /// Whether they leave the cache between one block of rows and the next.
+  bool streams_weights() const { return streams_; }
   Task operator[](int64_t index) const;
 
  private:
@@ -86,6 +88,7 @@ class Blocking {
   Pieces panel_ranges_;
   /// Whether each thread should have its own weights and share the rows, or the other way round.
   bool by_columns_ = false;
+  bool streams_;
 };
 
 }  // namespace lamina::cpu

@@ -1,6 +1,8 @@
 // QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, and arithmetic between two of them.
 // The conversions keep denormal numbers, so that they round as the specification does.
 
+#include <cmath>
+
 #include "backends/cpu/quantized.h"
 #include "backends/cpu/routine.h"
 #include "backends/cpu/tasks.h"
@@ -159,15 +161,35 @@ struct DynamicQuantizer {
   std::array<Address, 3> outputs;
 };
 
+/// Whether the quick sum, which joins the two scales first, rounds as the file's nodes do in all
+/// but a rare case.
+bool may_join_scales(const Quantization& operand, const Quantization& result) {
+  const auto is_power_of_two = [](float scale) {
+    int exponent = 0;
+    return std::frexp(scale, &exponent) == 0.5F;
+  };
+  // Beyond this, the zero points would cancel with too great an error.
+  constexpr double kGreatestRatio = 16;
+  const double ratio = static_cast<double>(operand.scale) / result.scale;
+  if (ratio > kGreatestRatio) {
+    return false;
+  }
+  // With a simple fraction many sums are ties, which each rounding on the way decides anew.
+  bool is_simple = false;
+  for (int denominator = 1; denominator <= 32; ++denominator) {
+    is_simple = is_simple || std::abs(std::remainder(ratio * denominator, 1)) < 1e-5;
+  }
+  return !is_simple || (is_power_of_two(operand.scale) && is_power_of_two(result.scale));
+}
+
 /// The commonest chain, a residual's, if this is one.
 std::optional<ByteSum> as_byte_sum(const Node& node) {
   const QuantizedChain& op = *operator_as<QuantizedChain>(node);
   const std::vector<Instruction>& code = node.epilogue.code;
-  // Beyond this ratio of scales, the zero points would cancel with too great an error.
-  const auto is_moderate = [&](const Quantization& operand) {
-    return operand.scale <= 16 * op.result.scale;
+  const auto may_join = [&](const Quantization& operand) {
+    return may_join_scales(operand, op.result);
   };
-  if (op.operands.size() != 2 || !std::ranges::all_of(op.operands, is_moderate) || code.empty() ||
+  if (op.operands.size() != 2 || !std::ranges::all_of(op.operands, may_join) || code.empty() ||
       code[0].function != Function::add ||
       !std::ranges::is_permutation(std::span(code[0].arguments).first(2),
                                    std::array{Source::operand(0), Source::operand(1)})) {
@@ -182,6 +204,26 @@ std::optional<ByteSum> as_byte_sum(const Node& node) {
   }
   return sum;
 }
+
+struct ByteAdder {
+  void operator()(const Frame& frame) const {
+    frame.team.parallel(pieces.count(), [&](int64_t task, int /*thread*/) {
+      const auto [first, count] = pieces[task];
+      ByteSum part = whole;
+      part.from = {frame.at<const uint8_t>(inputs[0]) + first,
+                   frame.at<const uint8_t>(inputs[1]) + first};
+      part.to = frame.at<uint8_t>(output) + first;
+      part.count = count;
+      add(part);
+    });
+  }
+
+  decltype(QuantizedKernels::add) add;
+  ByteSum whole;
+  Pieces pieces;
+  std::array<Address, 2> inputs;
+  Address output;
+};
 
 struct ChainRunner {
   /// Values at a time, so that the floats of a few operands stay in the first-level cache.
@@ -277,20 +319,13 @@ void lower_quantized_chain(Lowering& lowering, const Node& node) {
     kernel.inputs.push_back(step.read(id, dense_in(lowering, id, order)));
   }
   kernel.output = write_dense_in(lowering, step, node.outputs[0], order);
-  const int64_t size = lowering.fact(node.outputs[0]).size();
-  if (const std::optional<ByteSum> sum = as_byte_sum(node); sum && size > 0 && size % unit == 0) {
-    const Pieces pieces(size, 2 * kTaskValues, unit);
-    step.finish("quantized_elementwise", flushing([=](const Frame& frame) {
-                  frame.team.parallel(pieces.count(), [&](int64_t task, int /*thread*/) {
-                    const auto [first, count] = pieces[task];
-                    ByteSum part = *sum;
-                    part.from = {frame.at<const uint8_t>(kernel.inputs[0]) + first,
-                                 frame.at<const uint8_t>(kernel.inputs[1]) + first};
-                    part.to = frame.at<uint8_t>(kernel.output) + first;
-                    part.count = count;
-                    kernel.kernels->add(part);
-                  });
-                }));
+  if (const std::optional<ByteSum> sum = as_byte_sum(node)) {
+    const Pieces pieces(lowering.fact(node.outputs[0]).size(), 2 * kTaskValues, unit);
+    step.finish("quantized_elementwise", flushing(ByteAdder{kernel.kernels->add,
+                                                            *sum,
+                                                            pieces,
+                                                            {kernel.inputs[0], kernel.inputs[1]},
+                                                            kernel.output}));
     return;
   }
   step.need_scratch((node.inputs.size() + 1) * ChainRunner::kChunk * sizeof(float));

@@ -138,6 +138,14 @@ StagedProduct::StagedProduct(Lowering& lowering, StepBuilder& step, const Staged
       input_bytes_(!kernels.is_real()                  ? 1
                    : lowering.is_narrow(input.address) ? 2
                                                        : 4) {
+  if (groups_ == 1) {
+    lookahead_ = {lowering.processor,
+                  input,
+                  input_bytes_,
+                  shape.batch * shape.geometry.input_pixels(),
+                  lead_of(shape.geometry, 1),
+                  plan_.inputs.rows()};
+  }
   constexpr double kTaskCycles = 5000;
   constexpr int64_t kTasksEach = 8;
   const int64_t blocks = plan_.rows.count() * groups_;
@@ -233,8 +241,12 @@ void StagedProduct::run_task(const Frame& frame, int64_t task, Scratch& scratch,
 
   const auto* weights = frame.at<const std::byte>(weights_);
   const auto* column_sums = reinterpret_cast<const uint32_t*>(weights + weight_bytes());
-  const int64_t lines =
-      divide_up(kernels_->step_bytes() / StagedBlock::kRowBytes, divide_up(rows.count, kBlockSide));
+  const int64_t blocks = divide_up(rows.count, kBlockSide);
+  const int64_t weight_lines = divide_up(kernels_->step_bytes() / StagedBlock::kRowBytes, blocks);
+  const std::span<const std::byte> next_inputs = lookahead_.after(frame, rows);
+  const int64_t input_share = std::ssize(next_inputs) / panels_;
+  const int64_t input_lines =
+      divide_up(input_share, blocks * std::ssize(steps_) * StagedBlock::kRowBytes);
   StagedBlock block{.steps = steps_,
                     .part_stride = run_bytes_,
                     .start = zero != 0 ? scratch.start.data() : nullptr,
@@ -250,9 +262,12 @@ void StagedProduct::run_task(const Frame& frame, int64_t task, Scratch& scratch,
     }
     block.weights = weights + panel * panel_bytes();
     block.columns = std::min(kBlockSide, columns_ - own * kBlockSide);
-    // The blocks share the work of fetching the next panel, unless that is in cache.
-    block.prefetch = weights + (panel + 1) % (groups_ * panels_) * panel_bytes();
-    block.prefetch_lines = streams_ || panel >= scratch.unread ? lines : 0;
+    // The blocks share the work of fetching the next panel or, if that is in cache, the next
+    // inputs.
+    const bool fetches_weights = streams_ || panel >= scratch.unread;
+    block.prefetch = fetches_weights ? weights + (panel + 1) % (groups_ * panels_) * panel_bytes()
+                                     : next_inputs.data() + own * input_share;
+    block.prefetch_lines = fetches_weights ? weight_lines : input_lines;
     scratch.unread = std::max(scratch.unread, panel + 1);
     const bool is_last = own + 1 == panels_;
     for (int64_t row = 0; row < rows.count; row += kBlockSide) {

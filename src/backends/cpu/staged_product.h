@@ -1,6 +1,7 @@
 // A convolution or matrix product on the staged kernels, up to its sums.
 #pragma once
 
+#include "backends/cpu/lookahead.h"
 #include "backends/cpu/staged_inputs.h"
 
 namespace lamina::cpu {
@@ -75,6 +76,7 @@ class StagedProduct {
   Pixels input_;
   /// Of each of its elements.
   int64_t input_bytes_;
+  InputLookahead lookahead_;
   /// All panels, and then for bytes the sum of each of their columns.
   Address weights_;
 };

@@ -23,19 +23,20 @@ std::shared_ptr<const void> WeightCache::find(const Tensor& weight, const std::s
 /// have their own, so beyond a tiny model's worth they share slabs. Unused pages cost nothing.
 std::shared_ptr<void> WeightCache::allocate(std::int64_t bytes) {
   constexpr std::int64_t kTinyModel = 1 << 20;
-  constexpr std::int64_t kSlab = 64 << 20;
+  constexpr std::int64_t kLargestSlab = 64 << 20;
   total_bytes_ += bytes;
 #if defined(LAMINA_SANITIZE)
   // AddressSanitizer would see a slab as one block.
   total_bytes_ = 0;
 #endif
-  if (total_bytes_ < kTinyModel || bytes > kSlab / 2) {
+  if (total_bytes_ < kTinyModel || bytes > kLargestSlab / 2) {
     return os::allocate(bytes);
   }
   bytes = round_up(std::max<std::int64_t>(bytes, 1), os::kAlignment);
   if (bytes > slab_bytes_) {
-    slab_ = os::allocate(kSlab);
-    slab_bytes_ = kSlab;
+    const std::int64_t wanted = std::min(8 * total_bytes_, kLargestSlab);
+    slab_ = os::allocate(wanted);
+    slab_bytes_ = wanted;
   }
   slab_bytes_ -= bytes;
   return std::exchange(slab_, {slab_, static_cast<std::byte*>(slab_.get()) + bytes});

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/isa.h"
@@ -48,6 +49,8 @@ struct Product {
   int64_t columns = 0;
   /// The panel that this thread will probably need next, to be fetched meanwhile. May be null.
   const float* next_weights = nullptr;
+  /// If there are any, these are fetched meanwhile instead of weights.
+  std::span<const std::byte> next_inputs;
   float* output = nullptr;
   int64_t output_stride = 0;
   /// Where each row goes in the output and the residual. Null if they go in order.

@@ -234,6 +234,18 @@ int panel_vectors(int64_t columns_left) {
   return vectors <= kPanelVectors + 1 ? static_cast<int>(vectors) : kPanelVectors;
 }
 
+/// Gives a pass its share of the next inputs, by how many weights earlier passes have read. It can
+/// fetch one cache line for each term.
+HWY_INLINE void fetch_inputs(const Product& product, int64_t weights_read, const Tiling& tiling,
+                             Pass& pass) {
+  const int64_t bytes = std::ssize(product.next_inputs);
+  const int64_t weights = product.taps * product.depth * round_up(product.columns, kLanes);
+  pass.prefetch =
+      reinterpret_cast<const char*>(product.next_inputs.data()) + bytes * weights_read / weights;
+  pass.prefetch_step =
+      std::min<int64_t>(divide_up(bytes * tiling.vectors * kLanes, weights * tiling.count), 64);
+}
+
 HWY_INLINE void multiply_slice(const Product& product, const Slice& slice) {
   const int64_t total_depth = product.taps * product.depth;
   const int64_t start = slice.tap * product.depth + slice.k;
@@ -267,6 +279,10 @@ HWY_INLINE void multiply_slice(const Product& product, const Slice& slice) {
               start > 0,
               end == total_depth ? product.finish.at(0, column) : Finish(),
               0};
+    if (!product.next_inputs.empty()) {
+      fetch_inputs(product, start * round_up(product.columns, kLanes) + column * (end - start),
+                   tiling, pass);
+    }
     if (width > left) {
       multiply_ragged(pass, tiling, left);
       continue;

@@ -92,7 +92,6 @@ struct ByteSum {
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();
   uint8_t* to = nullptr;
-  /// A multiple of four vectors.
   int64_t count = 0;
 };
 

@@ -333,7 +333,22 @@ void add(const ByteSum& sum) {
   constexpr std::array kBySigns = {add_types<uint8_t, uint8_t>, add_types<uint8_t, int8_t>,
                                    add_types<int8_t, uint8_t>, add_types<int8_t, int8_t>};
   const auto sign = [&](int operand) { return sum.operands[operand].dtype == DType::int8 ? 1 : 0; };
-  kBySigns[2 * sign(0) + sign(1)](sum);
+  const auto add_vectors = kBySigns[2 * sign(0) + sign(1)];
+  // It takes four vectors at a time, so the last values go through a copy.
+  ByteSum part = sum;
+  const int64_t left = sum.count % (4 * kLanes);
+  const int64_t whole = part.count -= left;
+  add_vectors(part);
+  if (left > 0) {
+    uint8_t copies[3][4 * kLanes] = {};
+    std::memcpy(copies[0], sum.from[0] + whole, left);
+    std::memcpy(copies[1], sum.from[1] + whole, left);
+    part.from = {copies[0], copies[1]};
+    part.to = copies[2];
+    part.count = 4 * kLanes;
+    add_vectors(part);
+    std::memcpy(sum.to + whole, part.to, left);
+  }
 }
 
 void install(QuantizedKernels& kernels) {

@@ -4,12 +4,12 @@
 // rows that follow each other without a gap. Its weights are two halves of 16 columns each, and a
 // half is 16 lines that hold four bytes, or adjacent terms, of each column. Strides count bytes.
 //
-// A float32 is exactly the sum of three bfloat16, its parts. Of the nine products of two numbers'
-// parts, the smallest three are together below what rounding to float32 loses. AMX does the other
-// six in half the time that the vector unit takes for the one. Such a step has each part in turn.
-// An infinity or NaN is all in the last part, which meets only the other number's first.
-// Parts are rounded, so that the small products have either sign and a long sum that loses them has
-// no bias. For that an input's first part need not be, and it is quicker cut off.
+// A float32 above 2^-103 is exactly the sum of three bfloat16, its parts. Of the nine products of
+// two numbers' parts, the smallest three are together below what rounding to float32 loses. AMX
+// does the other six in half the time that the vector unit takes for the one. Such a step has each
+// part in turn. An infinity or NaN is all in the last part, which meets only the other number's
+// first. Parts are rounded, so that the small products have either sign and a long sum that loses
+// them has no bias. For that an input's first part need not be, and it is quicker cut off.
 #pragma once
 
 #include <array>
