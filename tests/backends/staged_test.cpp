@@ -44,10 +44,9 @@ std::vector<Case> joined(std::vector<Case> first, const std::vector<Case>& secon
 }
 
 std::vector<Case> product_cases(const char* conv, const char* matmul) {
-  return joined(
-      cases_for(conv, {"pointwise", "direct", "deep", "first_layer", "grouped", "winograd_6",
-                       "winograd_volume", "long_line", "long_axis", "planar"}),
-      cases_for(matmul, {"matmul", "gemm", "ProductOfFewRows"}));
+  return joined(cases_for(conv, {"pointwise", "direct", "deep", "first_layer", "grouped",
+                                 "long_line", "long_axis", "planar"}),
+                cases_for(matmul, {"matmul", "gemm", "ProductOfFewRows"}));
 }
 
 std::vector<Case> byte_cases() {

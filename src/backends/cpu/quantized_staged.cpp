@@ -29,13 +29,15 @@ bool pays_to_stage(const Lowering& lowering, const StagedKernels& kernels,
                    const StagedShape& shape) {
   constexpr double kVnniProductsPerCycle = 100;
   constexpr double kBytesPerCycle = 5;
+  constexpr double kResultCycles = 0.4;
   const double weights = static_cast<double>(shape.geometry.taps() * shape.depth) *
                          static_cast<double>(shape.groups * round_up(shape.columns, 16));
   // At least a block, so that one packing of a large matrix serves any number of rows.
   const auto rows = static_cast<double>(
       std::max(shape.batch * shape.geometry.output_pixels(), StagedBlock::kSide));
+  const double finishing = rows * static_cast<double>(shape.groups * shape.columns) * kResultCycles;
   return StagedPlan::choose(lowering, kernels, shape).cycles <
-         weights * (rows / kVnniProductsPerCycle + 1 / kBytesPerCycle);
+         weights * (rows / kVnniProductsPerCycle + 1 / kBytesPerCycle) + finishing;
 }
 
 }  // namespace

@@ -119,7 +119,10 @@ void offer_staged(const Lowering& lowering, const ConvProblem& problem, ConvChoi
   if (kernels != nullptr && !problem.op.transposed && (is_large || stages_always()) &&
       lowering.builder.graph().constant(problem.node.inputs[1])) {
     const StagedPlan plan = StagedPlan::choose(lowering, *kernels, staged_shape(lowering, problem));
-    best.consider({stages_always() ? 0 : plan.cycles, lower_staged_conv});
+    // The choice is the same for any number of threads, and with several, some inputs are split
+    // twice.
+    const double margin = kernels->term == Term::float32 ? 1.2 : 1;
+    best.consider({stages_always() ? 0 : plan.cycles * margin, lower_staged_conv});
   }
 }
 

@@ -59,6 +59,25 @@ StagedPlan plan_staged(const Lowering& lowering, const StagedKernels& kernels,
   return plan;
 }
 
+/// Threads that share a block of rows each stage all of it. Few weights are better shared instead.
+StagedPlan shared_plan(const Lowering& lowering, const StagedKernels& kernels,
+                       const StagedShape& shape) {
+  StagedPlan plan = StagedPlan::choose(lowering, kernels, shape);
+  const int64_t rows = plan.inputs.rows();
+  const int threads = lowering.builder.threads();
+  const double staged_bytes =
+      static_cast<double>(rows * plan.inputs.runs() * StagedBlock::kRowBytes);
+  // Staging a byte, often from another core's cache, costs about what reading this many weights
+  // does.
+  constexpr double kWeightBytes = 4;
+  if (threads > 1 && bytes_of_weights(kernels, shape) < kWeightBytes * staged_bytes) {
+    const int64_t tasks = round_up(plan.rows.count(), threads);
+    plan.rows =
+        Pieces(rows, std::max(divide_up(rows, tasks), plan.inputs.halo()), StagedBlock::kHalf);
+  }
+  return plan;
+}
+
 /// Gives a row of `kBlockSide` for each term, and reads in the order of memory.
 template <class T>
 void gather_step(const T* from, std::span<const int64_t> terms, int64_t columns, int64_t stride,
@@ -125,7 +144,7 @@ StagedProduct::StagedProduct(Lowering& lowering, StepBuilder& step, const Staged
                              const StagedShape& shape, const Pixels& input,
                              const StagedWeight& weight)
     : kernels_(&kernels),
-      plan_(StagedPlan::choose(lowering, kernels, shape)),
+      plan_(shared_plan(lowering, kernels, shape)),
       threads_(lowering.builder.threads()),
       groups_(shape.groups),
       depth_(shape.depth),

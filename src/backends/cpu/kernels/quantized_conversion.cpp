@@ -38,6 +38,7 @@ class Rounding {
  public:
   HWY_INLINE Rounding(SumVector zero, float lowest, float highest)
       : zero_(zero),
+        offset_(hn::Set(kSumTag, static_cast<int32_t>(-lowest))),
         low_(splat(lowest) - hn::ConvertTo(kTag, zero)),
         high_(splat(highest) - hn::ConvertTo(kTag, zero)) {}
 
@@ -58,18 +59,21 @@ class Rounding {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   /// The same for four vectors, which become one of bytes.
   HWY_INLINE auto to_bytes(const Vector (&quotients)[4]) const {
-    SumVector whole[4];
-    LAMINA_UNROLL
-    for (int v = 0; v < 4; ++v) {
-      whole[v] = {LAMINA_X86(cvtps_epi32)(hn::Min(hn::Max(quotients[v], low_), high_).raw)};
-    }
-    const auto zeros = LAMINA_X86(packs_epi32)(zero_.raw, zero_.raw);
-    const auto low_bytes = [&](SumVector a, SumVector b) LAMINA_LAMBDA {
-      return LAMINA_X86(add_epi16)(LAMINA_X86(packs_epi32)(a.raw, b.raw), zeros) &
-             LAMINA_X86(set1_epi16)(0xFF);
+    const auto repeated = [](SumVector byte)
+                              LAMINA_LAMBDA { return byte * hn::Set(kSumTag, 0x01010101); };
+    const SumVector zeros = (zero_ + offset_) * hn::Set(kSumTag, 0x10001);
+    const SumVector least =
+        repeated(SumVector{LAMINA_X86(cvtps_epi32)(low_.raw)} + zero_ + offset_);
+    // A NaN, and all that is far too low, becomes the lowest integer. From there on all saturates.
+    const auto words = [&](Vector a, Vector b) LAMINA_LAMBDA {
+      const auto whole = LAMINA_X86(packs_epi32)(LAMINA_X86(cvtps_epi32)(hn::Min(high_, a).raw),
+                                                 LAMINA_X86(cvtps_epi32)(hn::Min(high_, b).raw));
+      return LAMINA_X86(adds_epi16)(whole, zeros.raw);
     };
-    const SumVector bytes{
-        LAMINA_X86(packus_epi16)(low_bytes(whole[0], whole[1]), low_bytes(whole[2], whole[3]))};
+    const auto without_sign = LAMINA_X86(packus_epi16)(words(quotients[0], quotients[1]),
+                                                       words(quotients[2], quotients[3]));
+    const SumVector bytes =
+        hn::Xor(SumVector{LAMINA_X86(max_epu8)(without_sign, least.raw)}, repeated(offset_));
     // Packing works on each 128 bits by themselves.
     HWY_ALIGN static constexpr auto kOrder = [] {
       std::array<int32_t, kLanes> order{};
@@ -104,6 +108,8 @@ class Rounding {
 
  private:
   SumVector zero_;
+  /// What makes the type unsigned.
+  SumVector offset_;
   Vector low_;
   Vector high_;
 };
