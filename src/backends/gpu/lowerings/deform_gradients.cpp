@@ -195,6 +195,7 @@ class DataGradientsWriter {
     call.bind_and_follow("x", values, Call::Use::read_elements);
     call.bind("largest", largest_, Call::Use::update);
     call.pass("slot", slot);
+    call.shared_quads = call.threads;
     call.launch_for_quads();
     step_.add(std::move(call));
   }
