@@ -2,6 +2,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <deque>
@@ -21,6 +22,17 @@ template <class Work>
 auto without_gil(const Work& work) {
   const nb::gil_scoped_release released;
   return work();
+}
+
+/// Lets Python's handlers run, which only the main thread does. What they raise ends the call.
+bool handle_signals() {
+  if (gettid() == getpid()) {
+    const nb::gil_scoped_acquire acquired;
+    if (PyErr_CheckSignals() != 0) {
+      throw nb::python_error();
+    }
+  }
+  return false;
 }
 
 /// The engine warns while it holds its own locks and not the GIL, and a Python warning can run any
@@ -149,9 +161,10 @@ class BoundSession {
     return result;
   }
 
-  nb::dict run(const nb::list& feeds, bool keep_on_device) const {
+  nb::dict run(const nb::list& feeds, bool keep_on_device, std::optional<double> seconds) const {
     const Views views(feeds);
-    return to_dict(call([&] { return session_.run(views.get(), {keep_on_device}); }));
+    const RunOptions options{keep_on_device, std::optional<std::chrono::duration<double>>(seconds)};
+    return to_dict(call([&] { return session_.run(views.get(), options); }));
   }
 
   BoundStream* stream(const nb::list& initial) const {
@@ -194,6 +207,7 @@ class BoundSession {
     return std::make_unique<BoundRunner>(std::move(runner), warnings_).release();
   }
 
+  nb::str info() const { return to_text(session_.info()); }
   nb::str scales() const { return to_text(session_.scales().to_json()); }
 
   nb::str explain(const nb::list& feeds, bool weights) const {
@@ -226,6 +240,7 @@ class BoundSession {
   BoundSession(Options options, const Loader& load)
       : session_(call([&] {
           options.warn = [warnings = warnings_](std::string_view text) { warnings->add(text); };
+          options.interrupt = handle_signals;
           return load(options);
         })) {}
 
@@ -316,6 +331,11 @@ void define(nb::module_& module) {
   module.def("version", [] { return to_text(version()); });
   module.def("devices", list_devices);
   define_deform_convolution(module);
+  nb::class_<Limits>(module, "Limits")
+      .def_rw("tensor_bytes", &Limits::tensor_bytes)
+      .def_rw("memory_bytes", &Limits::memory_bytes)
+      .def_rw("nodes", &Limits::nodes)
+      .def_rw("loop_trips", &Limits::loop_trips);
   nb::class_<Options>(module, "Options")
       .def("__init__", construct_options, "backend"_a, "device"_a, "precision"_a,
            "threads"_a.none(), "fuse"_a, "fallback"_a, "outputs"_a, "seed"_a.none(), "tune"_a)
@@ -326,6 +346,8 @@ void define(nb::module_& module) {
            "noise_std"_a, "noise_size"_a)
       .def("add_scale", add_scale, "input"_a.none(), "scale"_a)
       .def("read_scales", read_scales, "text"_a)
+      .def_rw("limits", &Options::limits)
+      .def_rw("map_weights", &Options::map_weights)
       .def_rw("raw", &Options::raw)
       .def_rw("calibrate", &Options::calibrate)
       .def("set_cache_dir", set_cache_dir, "path"_a);
@@ -355,7 +377,8 @@ void define(nb::module_& module) {
       .def("inputs", &BoundSession::inputs)
       .def("outputs", &BoundSession::outputs)
       .def("metadata", &BoundSession::metadata)
-      .def("run", &BoundSession::run)
+      .def("info", &BoundSession::info)
+      .def("run", &BoundSession::run, "feeds"_a, "keep_on_device"_a, "timeout"_a.none())
       .def("prepare", &BoundSession::prepare, nb::rv_policy::take_ownership)
       .def("stream", &BoundSession::stream, nb::rv_policy::take_ownership)
       .def("run_streams", &BoundSession::run_streams)

@@ -17,16 +17,16 @@ namespace lamina {
 /// stream, it takes the default one and waits.
 ///
 /// Throws `InvalidInput` unless the elements are aligned and in a device's memory.
-TensorView cuda_view(DType dtype, void* data, Shape shape, Strides strides = {},
-                     std::optional<void*> stream = {});
-TensorView cuda_view(DType dtype, const void* data, Shape shape, Strides strides = {},
-                     std::optional<void*> stream = {});
+LAMINA_API TensorView cuda_view(DType dtype, void* data, Shape shape, Strides strides = {},
+                                std::optional<void*> stream = {});
+LAMINA_API TensorView cuda_view(DType dtype, const void* data, Shape shape, Strides strides = {},
+                                std::optional<void*> stream = {});
 
 /// The device of a result that the cuda backend has kept there. None for any other tensor.
-std::optional<int> cuda_device(const Tensor& tensor);
+LAMINA_API std::optional<int> cuda_device(const Tensor& tensor);
 
 /// The elements of such a result, dense and row-major, for work that is put on the stream from now
 /// on. They live as long as the pointer, and then until that work is done.
-std::shared_ptr<void> cuda_data(const Tensor& tensor, void* stream = nullptr);
+LAMINA_API std::shared_ptr<void> cuda_data(const Tensor& tensor, void* stream = nullptr);
 
 }  // namespace lamina

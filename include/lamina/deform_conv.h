@@ -45,7 +45,7 @@ struct DeformConvInputs {
 /// Each call overwrites its results, and gives the same bits for the same inputs at any number of
 /// threads. A gradient has the shape of what it belongs to; an empty `TensorView()` leaves it out.
 /// Any number of threads may use this at once, and its copies share its plans and working memory.
-class DeformConvolution {
+class LAMINA_API DeformConvolution {
  public:
   explicit DeformConvolution(const DeformConvOptions& options = {});
 
@@ -61,7 +61,7 @@ class DeformConvolution {
                       const TensorView& mask_gradient = {}) const;
 
  private:
-  class Impl;
+  class LAMINA_INTERNAL Impl;
 
   std::shared_ptr<Impl> impl_;
 };

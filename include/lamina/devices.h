@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lamina/export.h"
+
 namespace lamina {
 
 struct Device {
@@ -19,9 +21,9 @@ struct Device {
   bool software = false;
 };
 
-std::vector<Device> devices();
+LAMINA_API std::vector<Device> devices();
 
 /// Such as "0.1.0".
-std::string_view version();
+LAMINA_API std::string_view version();
 
 }  // namespace lamina

@@ -3,39 +3,41 @@
 
 #include <stdexcept>
 
+#include "lamina/export.h"
+
 namespace lamina {
 
-class Error : public std::runtime_error {
+class LAMINA_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
 /// The file cannot be read, is not ONNX, or breaks ONNX's rules.
-class InvalidModel : public Error {
+class LAMINA_API InvalidModel : public Error {
  public:
   using Error::Error;
 };
 
 /// The model or the request is valid, but Lamina cannot run it.
-class Unsupported : public Error {
+class LAMINA_API Unsupported : public Error {
  public:
   using Error::Error;
 };
 
 /// An input, an output buffer or an option does not suit the model.
-class InvalidInput : public Error {
+class LAMINA_API InvalidInput : public Error {
  public:
   using Error::Error;
 };
 
-/// The device is missing or has run out of memory.
-class DeviceError : public Error {
+/// The device is missing or has run out of memory, or a limit on memory was reached.
+class LAMINA_API DeviceError : public Error {
  public:
   using Error::Error;
 };
 
-/// A run was stopped by its timeout or by `Runner::cancel`.
-class Cancelled : public Error {
+/// A call was stopped by its timeout, `Runner::cancel` or `Options::interrupt`.
+class LAMINA_API Cancelled : public Error {
  public:
   using Error::Error;
 };

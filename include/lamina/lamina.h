@@ -4,6 +4,7 @@
 #include "lamina/deform_conv.h"
 #include "lamina/devices.h"
 #include "lamina/error.h"
+#include "lamina/limits.h"
 #include "lamina/named.h"
 #include "lamina/report_page.h"
 #include "lamina/scales.h"

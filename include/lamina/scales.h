@@ -11,8 +11,8 @@ namespace lamina {
 /// A tensor of scale S holds the real number r as the integer nearest to r S.
 struct Scales {
   /// From the content of a `scales.json`. Throws `InvalidInput`.
-  static Scales from_json(std::string_view text);
-  std::string to_json() const;
+  LAMINA_API static Scales from_json(std::string_view text);
+  LAMINA_API std::string to_json() const;
 
   /// The scale of each float32 input. One that is state may be left out.
   Named<double> inputs;

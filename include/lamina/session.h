@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "lamina/limits.h"
 #include "lamina/named.h"
 #include "lamina/scales.h"
 #include "lamina/tensor.h"
@@ -101,6 +102,13 @@ struct Options {
   bool raw = false;
   /// For "int16": runs in float instead, and notes the ranges for `Session::scales`.
   bool calibrate = false;
+  Limits limits;
+  /// Weights that lie aligned in their file, as external data does, are read from there and not
+  /// copied. The files must then stay unchanged for as long as the session lives.
+  bool map_weights = false;
+  /// Asked about every 50 ms of any long call, loading included, on the thread that made it. True
+  /// stops the call with `Cancelled`. What it throws, the call throws.
+  std::function<bool()> interrupt;
 };
 
 /// A model as one C99 file and its header.
@@ -116,6 +124,8 @@ struct CSource {
 struct RunOptions {
   /// What a GPU computed stays there, to be fed to a later run, and the run does not wait for it.
   bool keep_on_device = false;
+  /// After this long, the run throws `Cancelled`.
+  std::optional<std::chrono::duration<double>> timeout;
 };
 
 struct ExplainOptions {
@@ -144,9 +154,11 @@ struct VerifyOptions {
   std::function<void(std::string_view file)> reduced;
 };
 
+class LAMINA_API Session;
+
 /// A model planned for one set of input shapes. It serves one thread at a time, and keeps what it
 /// needs of its session alive.
-class Runner {
+class LAMINA_API Runner {
  public:
   Runner(Runner&&) noexcept;
   Runner& operator=(Runner&&) noexcept;
@@ -164,12 +176,12 @@ class Runner {
   const Named<TensorView>& run(const Feeds& feeds, const Named<TensorView>& out = {},
                                std::optional<std::chrono::duration<double>> timeout = {});
 
-  /// From any thread: makes the run in progress throw `Cancelled` before its next step.
+  /// From any thread: makes the run in progress throw `Cancelled`.
   void cancel();
 
  private:
   friend class Session;
-  class Impl;
+  class LAMINA_INTERNAL Impl;
   explicit Runner(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;
@@ -177,7 +189,7 @@ class Runner {
 
 /// Carries `Options::state` and `Options::context` from frame to frame. It serves one thread at a
 /// time, throws `Error` in a second one, and keeps what it needs of its session alive.
-class Stream {
+class LAMINA_API Stream {
  public:
   Stream(Stream&&) noexcept;
   Stream& operator=(Stream&&) noexcept;
@@ -202,16 +214,16 @@ class Stream {
 
  private:
   friend class Session;
-  class Impl;
+  class LAMINA_INTERNAL Impl;
   explicit Stream(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;
 };
 
 /// A loaded model. Any number of threads may use it at once, and its copies share it.
-class Session {
+class LAMINA_API Session {
  public:
-  /// The file may be changed or removed afterwards.
+  /// The file may be changed or removed afterwards, except with `Options::map_weights`.
   explicit Session(const std::filesystem::path& model, const Options& options = {});
 
   /// From the bytes of a file that has no external data. They may be freed afterwards.
@@ -262,7 +274,7 @@ class Session {
  private:
   friend class Runner;
   friend class Stream;
-  class Impl;
+  class LAMINA_INTERNAL Impl;
   explicit Session(std::shared_ptr<const Impl> impl);
 
   std::shared_ptr<const Impl> impl_;

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "lamina/export.h"
+
 namespace lamina {
 
 /// The values are those of ONNX's `TensorProto.DataType`.
@@ -32,12 +34,12 @@ enum class DType {
 };
 
 /// NumPy's name for the type, such as "float32" or "bool".
-std::string_view name_of(DType dtype);
+LAMINA_API std::string_view name_of(DType dtype);
 
 /// Bytes in one element.
-std::size_t size_of(DType dtype);
+LAMINA_API std::size_t size_of(DType dtype);
 
-class Tensor;
+class LAMINA_API Tensor;
 
 /// The element type that C++'s `T` holds.
 template <class T>
@@ -82,7 +84,7 @@ enum class Place {
 class Remote;
 
 /// A dense row-major array. Copies of a tensor share its elements, which live as long as any does.
-class Tensor {
+class LAMINA_API Tensor {
  public:
   /// No tensor, as in an empty optional: `dtype()` is undefined and it converts to false.
   Tensor() = default;
@@ -129,7 +131,7 @@ class Tensor {
 
 /// An array in memory that the caller keeps alive. No strides means dense and row-major.
 /// A view made from a pointer to const cannot receive an output.
-class TensorView {
+class LAMINA_API TensorView {
  public:
   TensorView() = default;
   TensorView(DType dtype, const void* data, Shape shape, Strides strides = {});

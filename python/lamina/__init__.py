@@ -38,7 +38,7 @@ for _name in __all__:
 
 
 def __getattr__(name: str) -> Any:
-    # Importing PyTorch takes seconds, and most users do not have it.
-    if name == "torch":
-        return importlib.import_module(".torch", __name__)
+    # Importing PyTorch takes seconds, and most users need none of these.
+    if name in ("onnx_backend", "ort", "ray", "torch"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -135,7 +135,7 @@ def _to_array(name: str, value: Any, dtype: DType | None) -> Array:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f'"{name}" is not an array: {error}') from error
-    return _adopt_type(name, array, dtype) if dtype is not None and _is_untyped(value) else array
+    return adopt_type(name, array, dtype) if dtype is not None and _is_untyped(value) else array
 
 
 def _is_untyped(value: Any) -> bool:
@@ -146,7 +146,7 @@ def _is_untyped(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
-def _adopt_type(name: str, numbers: Array, dtype: DType) -> Array:
+def adopt_type(name: str, numbers: Array, dtype: DType) -> Array:
     """Python's numbers have no width: they take the model's, if it can hold them."""
     if numbers.dtype.kind in "biuf":
         with np.errstate(all="ignore"):

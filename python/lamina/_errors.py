@@ -18,7 +18,7 @@ class InvalidInput(Error):
 
 
 class DeviceError(Error):
-    """The device is missing or has run out of memory."""
+    """The device is missing or has run out of memory, or a limit on memory was reached."""
 
 
 class Cancelled(Error):

@@ -3,19 +3,22 @@
 The engine judges the values. Each function takes the option's name, for its error.
 """
 
+import copy
 import json
 import numbers
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _native
+from ._arrays import items_of, tag_feeds
 from ._errors import InvalidInput
 
 _INT32 = range(-(2**31), 2**31)
+_LIMITS = ("tensor_bytes", "memory_bytes", "nodes", "loop_trips")
 _IMAGE_DEFAULTS = {
     "format": "rgb",
     "mean": 0,
@@ -126,19 +129,103 @@ def _check_numbers(name: str, value: object) -> None:
         raise _wrong(name, "finite", value)
 
 
-def add_scales(options: _native.Options, scales: object) -> None:
+def _add_scales(options: _native.Options, scales: object) -> dict[str, Any]:
+    """Gives their content."""
     if isinstance(scales, str | os.PathLike):
         try:
-            options.read_scales(Path(scales).read_bytes())
+            content = Path(scales).read_bytes()
+            options.read_scales(content)
+            return dict(json.loads(content))
         except (OSError, ValueError, InvalidInput) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise InvalidInput(f'"{os.fsdecode(scales)}": {reason}') from None
-    elif not isinstance(scales, Mapping):
+    if not isinstance(scales, Mapping):
         raise _wrong("scales", "a dict or a path", scales)
-    elif isinstance(scales.get("format"), str):
+    if isinstance(scales.get("format"), str):
         _check_numbers("scales", scales)
         text = json.dumps(scales, default=lambda value: to_real("scales: each entry", value))
         options.read_scales(text.encode())
-    else:
-        for name, scale in scales.items():
-            options.add_scale(name, to_real(f'scales: the scale of "{name}"', scale))
+        return dict(json.loads(text))
+    reals = {name: to_real(f'scales: the scale of "{name}"', one) for name, one in scales.items()}
+    for name, scale in reals.items():
+        options.add_scale(name, scale)
+    return reals
+
+
+def _add_constant(options: _native.Options, name: str, value: Any) -> Any:
+    """Gives a copy."""
+    untyped = isinstance(value, int | float | list | tuple | range)
+    untyped = untyped and not isinstance(value, np.generic)
+    tagged = tag_feeds({name: value}, {})
+    options.add_constants(tagged, untyped)
+    if untyped:
+        return copy.deepcopy(value)
+    array = tagged[0][2]
+    return array.copy() if isinstance(array, np.ndarray) else value
+
+
+def _to_limit(name: str, value: object) -> int:
+    if name not in _LIMITS:
+        raise InvalidInput(f"limits takes no key {name!r}, only {', '.join(_LIMITS)}")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise _wrong(f"limits: {name}", "a whole number", value)
+    return max(-(2**63), min(int(value), 2**63 - 1))
+
+
+def to_options(given: Mapping[str, Any]) -> tuple[_native.Options, dict[str, Any]]:
+    """From all of a session's keyword arguments.
+
+    Also gives them as plain data that shares nothing with the caller's, for a pickle.
+    """
+    scalars: dict[str, Callable[[str, object], Any]] = {
+        "backend": to_word,
+        "device": to_integer,
+        "precision": to_word,
+        "threads": _or_none(to_integer),
+        "fuse": to_switch,
+        "fallback": to_switch,
+        "outputs": _or_none(to_names),
+        "seed": _or_none(to_seed),
+        "tune": to_switch,
+    }
+    plain = {name: convert(name, given[name]) for name, convert in scalars.items()}
+    options = _native.Options(**{**plain, "outputs": plain["outputs"] or []})
+    options.raw = plain["raw"] = to_switch("raw", given["raw"])
+    options.map_weights = plain["map_weights"] = to_switch("map_weights", given["map_weights"])
+    if given["scales"] is not None:
+        plain["scales"] = _add_scales(options, given["scales"])
+    if given["cache_dir"] is not None:
+        folder = to_folder("cache_dir", given["cache_dir"])
+        options.set_cache_dir(folder)
+        plain["cache_dir"] = os.fsdecode(folder)
+
+    def entries(option: str) -> Any:
+        plain[option] = {}
+        return () if given[option] is None else items_of(given[option], option)
+
+    for name, image in entries("images"):
+        fields = to_image(f'images: "{name}"', image)
+        options.add_image(name, *fields)
+        plain["images"][name] = dict(zip(_IMAGE_DEFAULTS, fields, strict=True))
+    for name, value in entries("constants"):
+        plain["constants"][name] = _add_constant(options, name, value)
+    for output, name in entries("state"):
+        options.add_state(output, name)
+        plain["state"][output] = name
+    for name, samples in entries("context"):
+        plain["context"][name] = to_integer("context", samples)
+        options.add_context(name, plain["context"][name])
+    for name, limit in entries("limits"):
+        plain["limits"][name] = _to_limit(name, limit)
+        setattr(options.limits, name, plain["limits"][name])
+    return options, plain
+
+
+def _or_none(convert: Callable[[str, object], Any]) -> Callable[[str, object], Any]:
+    return lambda name, value: None if value is None else convert(name, value)
+
+
+def to_timeout(value: object) -> float | None:
+    return None if value is None else to_real("timeout", value, "a number of seconds")

@@ -15,19 +15,12 @@ import numpy as np
 from . import _native
 from ._arrays import Array, DType, Form, Tagged, dtype_of, form_of, items_of, tag_buffer, tag_feeds
 from ._device import DeviceTensor
-from ._errors import InvalidInput, InvalidModel
-from ._options import (
-    add_scales,
-    to_folder,
-    to_image,
-    to_integer,
-    to_names,
-    to_new_file,
-    to_real,
-    to_seed,
-    to_switch,
-    to_word,
-)
+from ._errors import InvalidInput, InvalidModel, Unsupported
+from ._options import to_integer, to_new_file, to_options, to_real, to_switch, to_timeout
+from ._source import HeldFile, Source, unpacked
+
+# Stored pickles hold it, and each version must keep opening.
+_PICKLE_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,9 @@ def _describe(values: "list[_native.Value]") -> list[ValueInfo]:
 
 
 class Session:
-    """A loaded model. Any number of threads may use it at once.
+    """A loaded model. Any number of threads may use it at once, and so may a forked child.
+
+    Its pickle holds the whole model and the options.
 
     Args:
         model: A path, or the bytes of a file that has no external data.
@@ -82,6 +77,10 @@ class Session:
         cache_dir: Where compiled GPU kernels and tuned tiles are kept; "" for nowhere. By default
             `LAMINA_CACHE_DIR`, else "lamina" in the user's cache folder.
         tune: On a GPU, times the tile sizes of each new kind of layer, and remembers the fastest.
+        map_weights: Reads aligned weights, such as external data, from their files rather than
+            copying them. The files must then stay unchanged.
+        limits: Any of "tensor_bytes", "memory_bytes", "nodes" and "loop_trips", past which a model
+            is refused.
     """
 
     _calibrates = False
@@ -106,41 +105,49 @@ class Session:
         seed: int | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         tune: bool = False,
+        map_weights: bool = False,
+        limits: Mapping[str, int] | None = None,
     ) -> None:
-        options = _native.Options(
-            to_word("backend", backend),
-            to_integer("device", device),
-            to_word("precision", precision),
-            None if threads is None else to_integer("threads", threads),
-            to_switch("fuse", fuse),
-            to_switch("fallback", fallback),
-            [] if outputs is None else to_names("outputs", outputs),
-            None if seed is None else to_seed("seed", seed),
-            to_switch("tune", tune),
-        )
-        options.raw = to_switch("raw", raw)
+        options, self._options = to_options(locals())
         options.calibrate = self._calibrates
-        if scales is not None:
-            add_scales(options, scales)
-        if cache_dir is not None:
-            options.set_cache_dir(to_folder("cache_dir", cache_dir))
-        for name, image in () if images is None else items_of(images, "images"):
-            options.add_image(name, *to_image(f'images: "{name}"', image))
-        for name, value in () if constants is None else items_of(constants, "constants"):
-            untyped = isinstance(value, int | float | list | tuple | range)
-            untyped = untyped and not isinstance(value, np.generic)
-            options.add_constants(tag_feeds({name: value}, {}), untyped)
-        for output, name in () if state is None else items_of(state, "state"):
-            options.add_state(output, name)
-        for name, samples in () if context is None else items_of(context, "context"):
-            options.add_context(name, to_integer("context", samples))
         self._path: str | None = None
         if isinstance(model, str | os.PathLike):
-            self._native = _native.Session.from_path(_encode_path(model), options)
+            path = _encode_path(model)
             self._path = os.path.realpath(os.fsdecode(model))
+            self._source = Source(HeldFile(self._path))
+            self._native = _native.Session.from_path(path, options)
+            places = json.loads(self._native.info())["external_data"]
+            self._source.add_external_data(places, Path(self._path).parent)
         else:
-            self._native = _native.Session.from_bytes(_view_bytes(model), options)
+            content = model if type(model) is bytes else bytes(_view_bytes(model))
+            self._source = Source(content)
+            self._native = _native.Session.from_bytes(memoryview(content), options)
         self._dtypes = {v.name: form_of(v.dtype, v.sequence, v.optional) for v in self.inputs}
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = ("_options", "_path", "_source", "_native", "_dtypes")
+        return {
+            "version": _PICKLE_VERSION,
+            "options": self._options,
+            "attributes": {name: value for name, value in vars(self).items() if name not in own},
+            **self._source.contents(),
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise Unsupported(
+                f"the session was pickled in version {state['version']} of the format, and this "
+                f"release reads version {_PICKLE_VERSION}; upgrade Lamina"
+            )
+        with unpacked(state["model"], state["external_data"]) as model:
+            Session.__init__(self, model, **state["options"])
+            self._source.outlive_files()
+        vars(self).update(state["attributes"])
+
+    def __copy__(self) -> "Session":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -159,23 +166,33 @@ class Session:
 
     @overload
     def run(
-        self, feeds: Mapping[str, Any], *, keep_on_device: Literal[False] = False
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        keep_on_device: Literal[False] = False,
+        timeout: float | None = None,
     ) -> dict[str, Array]: ...
 
     @overload
     def run(
-        self, feeds: Mapping[str, Any], *, keep_on_device: bool
+        self, feeds: Mapping[str, Any], *, keep_on_device: bool, timeout: float | None = None
     ) -> dict[str, Array | DeviceTensor]: ...
 
-    def run(self, feeds: Mapping[str, Any], *, keep_on_device: bool = False) -> dict[str, Any]:
+    def run(
+        self,
+        feeds: Mapping[str, Any],
+        *,
+        keep_on_device: bool = False,
+        timeout: float | None = None,
+    ) -> dict[str, Any]:
         """Gives new arrays for the outputs, in the model's order.
 
         A feed is a NumPy array, a `DeviceTensor` or a DLPack tensor of the input's type, or
         Python numbers. With `keep_on_device`, what a GPU computed comes as a `DeviceTensor`, and
-        the run does not wait for it.
+        the run does not wait for it. After `timeout` seconds, the run raises `Cancelled`.
         """
         keeps = keep_on_device is not False and to_switch("keep_on_device", keep_on_device)
-        return self._native.run(tag_feeds(feeds, self._dtypes), keeps)
+        return self._native.run(tag_feeds(feeds, self._dtypes), keeps, to_timeout(timeout))
 
     def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> "Runner":
         """Plans, packs and warms up for these input shapes. A fixed shape may be left out."""
@@ -300,9 +317,9 @@ class Runner:
                 are new arrays. A buffer has its output's type and shape. If that shape depends on
                 data, the buffer is contiguous and at least large enough. For the cuda backend it
                 may be a DLPack tensor on that device.
-            timeout: Seconds after which the run raises `Cancelled`, before its next step.
+            timeout: Seconds after which the run raises `Cancelled`.
         """
-        timeout = None if timeout is None else to_real("timeout", timeout, "a number of seconds")
+        timeout = to_timeout(timeout)
         buffers = [] if out is None else [tag_buffer(*item) for item in items_of(out, "out")]
         for name, code, dtype, shape in self._sized:
             if out is None or name not in out:
@@ -319,7 +336,7 @@ class Runner:
         return results
 
     def cancel(self) -> None:
-        """From any thread: makes the run in progress raise `Cancelled` before its next step."""
+        """From any thread: makes the run in progress raise `Cancelled`."""
         self._native.cancel()
 
 

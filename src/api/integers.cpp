@@ -163,7 +163,7 @@ CSource Session::export_c(const std::string& prefix, const Named<Shape>& shapes)
     throw InvalidInput("only a session of the int16 backend with the option raw can be exported");
   }
   check_names(shapes, impl_->frame_inputs, "input");
-  return reporting_exhaustion([&] {
+  return watched(impl_->allowance, [&] {
     Tensors frame;
     for (const ValueInfo& input : impl_->frame_inputs) {
       frame.push_back(zero_tensor(input.dtype, frame_shape(input, shapes)));

@@ -176,11 +176,11 @@ void deliver_result(const Tensor& result, const TensorView& view, const Target& 
 }  // namespace
 
 const Executable& NodeCalls::executable(const std::string& key, FunctionRef<Graph()> make_graph) {
-  const std::lock_guard lock(mutex_);
-  const auto found = executables_.find(key);
-  return found != executables_.end()
+  const auto executables = executables_.lock();
+  const auto found = executables->find(key);
+  return found != executables->end()
              ? found->second
-             : executables_.try_emplace(key, make_graph(), target_).first->second;
+             : executables->try_emplace(key, make_graph(), target_).first->second;
 }
 
 void NodeCalls::run_in_place(const Plan& plan, std::span<const Tensor> inputs,
@@ -191,15 +191,10 @@ void NodeCalls::run_in_place(const Plan& plan, std::span<const Tensor> inputs,
       data.push_back(tensor.data());
     }
   }
-  Context context;
-  if (const std::lock_guard lock(mutex_); !idle_contexts_.empty()) {
-    context = std::move(idle_contexts_.back());
-    idle_contexts_.pop_back();
-  }
-  context.execute(plan, std::span(data).first(inputs.size()),
-                  std::span(data).subspan(inputs.size()));
-  const std::lock_guard lock(mutex_);
-  idle_contexts_.push_back(std::move(context));
+  idle_contexts_.lend([&](Context& context) {
+    context.execute(plan, std::span(data).first(inputs.size()),
+                    std::span(data).subspan(inputs.size()));
+  });
 }
 
 void NodeCalls::run(const NodeCall& call) {

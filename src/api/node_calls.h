@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "runtime/executable.h"
 
@@ -40,9 +39,8 @@ class NodeCalls {
                     std::span<const Tensor> outputs);
 
   const Target target_;
-  std::mutex mutex_;
-  std::map<std::string, Executable> executables_;
-  std::vector<Context> idle_contexts_;
+  Guarded<std::map<std::string, Executable>> executables_;
+  IdleContexts idle_contexts_;
 };
 
 }  // namespace lamina

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "api/feeds.h"
@@ -109,7 +108,7 @@ class Runner::Impl {
     input_data_.resize(staged_inputs_.size());
     output_data_.resize(staged_outputs_.size());
     try {
-      run(zeros, {}, {});  // Starts the workers and touches the arena's pages.
+      run_watched(zeros, {});  // Starts the workers and touches the arena's pages.
     } catch (const InvalidInput&) {
       return;  // Zeros are no input for this model, as when it divides integers by them.
     }
@@ -120,7 +119,13 @@ class Runner::Impl {
 
   const Named<TensorView>& run(const Feeds& feeds, const Named<TensorView>& out, Timeout timeout) {
     cancelled_ = false;
-    const RunControl control{deadline_after(timeout), &cancelled_, nullptr, &context_};
+    watched(session_->allowance, [&] { run_watched(feeds, out); }, {timeout, &cancelled_});
+    return results_;
+  }
+
+ private:
+  void run_watched(const Feeds& feeds, const Named<TensorView>& out) {
+    const RunControl control{.context = &context_};
     check_names(feeds, session_->inputs, "input");
     check_names(out, outputs_, "output");
     for (size_t index = 0; index < input_types_.size(); ++index) {
@@ -136,10 +141,8 @@ class Runner::Impl {
     } else {
       run_segments(feeds, out, control);
     }
-    return results_;
   }
 
- private:
   /// Dense memory of the runner's own for one input or output.
   struct Staging {
     explicit Staging(const TensorType& type) : tensor(type.dtype, type.shape), view(tensor) {}
@@ -147,18 +150,6 @@ class Runner::Impl {
     Tensor tensor;
     TensorView view;
   };
-
-  static std::optional<std::chrono::steady_clock::time_point> deadline_after(Timeout timeout) {
-    if (!timeout) {
-      return std::nullopt;
-    }
-    if (std::isnan(timeout->count()) || timeout->count() < 0) {
-      fail<InvalidInput>("a timeout must be zero or more seconds, not {}", timeout->count());
-    }
-    const std::chrono::duration<double> forever = std::chrono::years(100);
-    return std::chrono::steady_clock::now() +
-           std::chrono::ceil<std::chrono::nanoseconds>(std::min(*timeout, forever));
-  }
 
   void run_plan(const Feeds& feeds, const Named<TensorView>& out, const RunControl& control) {
     for (size_t index = 0; index < input_data_.size(); ++index) {
@@ -324,8 +315,8 @@ Runner Session::prepare(const Named<Shape>& shapes) const {
     check_input_shape(input, *shape);
     types.push_back({input.dtype, *shape});
   }
-  return Runner(reporting_exhaustion(
-      [&] { return std::make_unique<Runner::Impl>(impl_, std::move(types)); }));
+  return Runner(watched(impl_->allowance,
+                        [&] { return std::make_unique<Runner::Impl>(impl_, std::move(types)); }));
 }
 
 Runner::Runner(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -339,7 +330,7 @@ const std::vector<ValueInfo>& Runner::outputs() const {
 
 const Named<TensorView>& Runner::run(const Feeds& feeds, const Named<TensorView>& out,
                                      Timeout timeout) {
-  return reporting_exhaustion([&]() -> auto& { return impl_->run(feeds, out, timeout); });
+  return impl_->run(feeds, out, timeout);
 }
 
 void Runner::cancel() {

@@ -18,10 +18,13 @@ namespace lamina {
 
 std::shared_ptr<const Session::Impl> Session::Impl::load(const Options& options,
                                                          FunctionRef<Model()> read) {
-  return reporting_exhaustion([&] { return std::make_shared<const Impl>(options, read); });
+  const auto allowance = std::make_shared<Allowance>(options.limits, options.interrupt);
+  return watched(allowance, [&] { return std::make_shared<const Impl>(options, allowance, read); });
 }
 
-Session::Impl::Impl(const Options& options, FunctionRef<Model()> read) {
+Session::Impl::Impl(const Options& options, std::shared_ptr<Allowance> given,
+                    FunctionRef<Model()> read)
+    : allowance(std::move(given)) {
   Target target = make_target(options);
   machine = describe_machine(target);
   borrows_gl_context_ = options.borrow_gl_context;
@@ -99,13 +102,14 @@ std::vector<Tensor> Session::Impl::gather(const Feeds& feeds,
 Session::Session(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Session::Session(const std::filesystem::path& model, const Options& options)
-    : Session(Impl::load(options,
-                         [&] { return onnx::read_file(model, needs_fingerprint(options)); })) {}
+    : Session(Impl::load(options, [&] {
+        return onnx::read_file(model, {needs_fingerprint(options), options.map_weights});
+      })) {}
 
 Session Session::from_bytes(const void* bytes, std::size_t size, const Options& options) {
   const std::string_view content(static_cast<const char*>(bytes), size);
   return Session(
-      Impl::load(options, [&] { return onnx::read_bytes(content, needs_fingerprint(options)); }));
+      Impl::load(options, [&] { return onnx::read_bytes(content, {needs_fingerprint(options)}); }));
 }
 
 const std::vector<ValueInfo>& Session::inputs() const {
@@ -126,8 +130,9 @@ Named<Tensor> Session::run(const Feeds& feeds) const {
 
 Named<Tensor> Session::run(const Feeds& feeds, const RunOptions& options) const {
   const Executable::Staying staying(options.keep_on_device ? impl_->outputs.size() : 0, true);
-  std::vector<Tensor> tensors = reporting_exhaustion(
-      [&] { return impl_->executable->run(impl_->gather(feeds), {}, staying); });
+  std::vector<Tensor> tensors = watched(
+      impl_->allowance, [&] { return impl_->executable->run(impl_->gather(feeds), {}, staying); },
+      {options.timeout});
   Named<Tensor> results;
   for (size_t index = 0; index < tensors.size(); ++index) {
     results.add(impl_->outputs[index].name, std::move(tensors[index]));
@@ -144,7 +149,7 @@ std::string Session::explain(const Feeds& feeds) const {
 }
 
 std::string Session::explain(const Feeds& feeds, const ExplainOptions& options) const {
-  return reporting_exhaustion([&] {
+  return watched(impl_->allowance, [&] {
     return lamina::explain(impl_->model, *impl_->executable, impl_->gather(feeds), impl_->machine,
                            options);
   });
@@ -158,7 +163,7 @@ std::string Session::verify(const Feeds& feeds, const VerifyOptions& options) co
   for (const auto& [name, view] : options.expected) {
     check_address(view, name);
   }
-  return reporting_exhaustion([&] {
+  return watched(impl_->allowance, [&] {
     std::vector<Tensor> inputs = impl_->gather(feeds);
     std::ranges::transform(inputs, inputs.begin(), on_host);
     return lamina::verify(impl_->model, *impl_->executable, inputs, options);
@@ -166,7 +171,7 @@ std::string Session::verify(const Feeds& feeds, const VerifyOptions& options) co
 }
 
 std::string Session::profile(const Feeds& feeds, const ProfileOptions& options) const {
-  return reporting_exhaustion([&] {
+  return watched(impl_->allowance, [&] {
     const Workload workload(impl_->model, *impl_->executable, impl_->gather(feeds),
                             options.texture ? &impl_->four_byte_images : nullptr);
     return lamina::profile(impl_->model, workload, options, impl_->machine);

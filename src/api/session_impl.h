@@ -1,6 +1,7 @@
 // What a session and its runners and streams share.
 #pragma once
 
+#include "base/watch.h"
 #include "inspect/reports.h"
 #include "lamina/session.h"
 #include "runtime/executable.h"
@@ -12,7 +13,7 @@ class Session::Impl {
  public:
   static std::shared_ptr<const Impl> load(const Options& options, FunctionRef<Model()> read);
 
-  Impl(const Options& options, FunctionRef<Model()> read);
+  Impl(const Options& options, std::shared_ptr<Allowance> given, FunctionRef<Model()> read);
 
   /// The outputs' types and sizes, as far as they follow from inputs of these types.
   std::vector<ValueInfo> infer_outputs(std::span<const TensorType> types) const;
@@ -28,6 +29,7 @@ class Session::Impl {
   /// Throws `InvalidInput` unless that input or output can be a texture.
   const Accelerator& texture_device(std::string_view name) const;
 
+  const std::shared_ptr<Allowance> allowance;
   Model model;
   std::optional<WeightCount> weights;
   Machine machine;

@@ -134,7 +134,7 @@ const std::vector<ValueInfo>& Stream::outputs() const {
 
 Named<Tensor> Stream::run(const Feeds& feeds) {
   const StreamTurn turn(impl_->busy);
-  return reporting_exhaustion([&] {
+  return watched(impl_->session->allowance, [&] {
     Tensors inputs = impl_->inputs_for(feeds);
     Tensors outputs = impl_->session->executable->run(inputs, {}, impl_->session->state_outputs);
     Tensors next = impl_->streamer.carry(std::move(inputs), outputs);
@@ -146,7 +146,7 @@ Named<Tensor> Stream::run(const Feeds& feeds) {
 
 Named<Tensor> Stream::state() const {
   const StreamTurn turn(impl_->busy);
-  return reporting_exhaustion([&] {
+  return watched(impl_->session->allowance, [&] {
     Tensors tensors = impl_->streamer.snapshot(impl_->carried);
     Named<Tensor> state;
     for (size_t index = 0; index < tensors.size(); ++index) {
@@ -160,17 +160,17 @@ Named<Tensor> Stream::state() const {
 
 void Stream::set_state(const Feeds& state) {
   const StreamTurn turn(impl_->busy);
-  impl_->carried = reporting_exhaustion([&] { return impl_->adopt(state); });
+  impl_->carried = watched(impl_->session->allowance, [&] { return impl_->adopt(state); });
 }
 
 void Stream::reset() {
   const StreamTurn turn(impl_->busy);
-  impl_->carried = reporting_exhaustion([&] { return impl_->initial; });
+  impl_->carried = watched(impl_->session->allowance, [&] { return impl_->initial; });
 }
 
 Stream Session::stream(const Feeds& initial) const {
   return Stream(
-      reporting_exhaustion([&] { return std::make_unique<Stream::Impl>(impl_, initial); }));
+      watched(impl_->allowance, [&] { return std::make_unique<Stream::Impl>(impl_, initial); }));
 }
 
 std::vector<Named<Tensor>> Session::run_streams(const std::vector<Stream*>& streams,
@@ -178,7 +178,7 @@ std::vector<Named<Tensor>> Session::run_streams(const std::vector<Stream*>& stre
   if (streams.size() != feeds.size()) {
     fail<InvalidInput>("{} streams need as many frames, not {}", streams.size(), feeds.size());
   }
-  return reporting_exhaustion([&] {
+  return watched(impl_->allowance, [&] {
     std::vector<Stream::Impl*> members;
     members.reserve(streams.size());
     for (const Stream* stream : streams) {

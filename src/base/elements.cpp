@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/allowance.h"
 #include "base/error.h"
 
 namespace lamina {
@@ -111,6 +112,8 @@ To convert(From value) {
 
 template <class To>
 std::vector<To> read_as(const Tensor& tensor) {
+  // A kernel that widens its inputs mostly makes its result as wide.
+  check_room(2 * tensor.size() * std::int64_t{sizeof(To)});
   std::vector<To> values(tensor.size());
   visit_elements(tensor, [&]<class T>(const T* elements) {
     std::transform(elements, elements + values.size(), values.begin(), convert<To, T>);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -14,6 +15,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -34,13 +36,42 @@ std::string read_text(const std::filesystem::path& path) {
 }
 
 /// Version 2 keeps "quota period" in one file, version 1 in two. No quota reads "max" or -1.
-int quota_of(const std::filesystem::path& group) {
+int64_t cores_of(const std::filesystem::path& group) {
   std::istringstream text(read_text(group / "cpu.max") + read_text(group / "cpu.cfs_quota_us") +
                           read_text(group / "cpu.cfs_period_us"));
   int64_t quota = 0;
   int64_t period = 0;
   text >> quota >> period;
-  return quota > 0 && period > 0 ? static_cast<int>(divide_up(quota, period)) : 0;
+  return quota > 0 && period > 0 ? divide_up(quota, period) : 0;
+}
+
+/// No limit reads "max" in version 2, and as a vast number in version 1.
+int64_t memory_of(const std::filesystem::path& group) {
+  int64_t bytes = 0;
+  std::istringstream(read_text(group / "memory.max") +
+                     read_text(group / "memory.limit_in_bytes")) >>
+      bytes;
+  return bytes;
+}
+
+/// The least that `quota_of` finds for the process's groups and their ancestors, or 0.
+int64_t tightest_quota(const std::string& membership, const std::filesystem::path& root,
+                       int64_t (*quota_of)(const std::filesystem::path&)) {
+  int64_t least = 0;
+  std::istringstream lines(membership);
+  for (std::string id, controllers, group; std::getline(lines, id, ':') &&
+                                           std::getline(lines, controllers, ':') &&
+                                           std::getline(lines, group);) {
+    for (std::filesystem::path path = group;; path = path.parent_path()) {
+      if (const int64_t quota = quota_of(root / controllers / path.relative_path()); quota > 0) {
+        least = least == 0 ? quota : std::min(least, quota);
+      }
+      if (!path.has_relative_path()) {
+        break;
+      }
+    }
+  }
+  return least;
 }
 
 #if defined(__x86_64__)
@@ -109,22 +140,26 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
 }
 
 int quota_cores(const std::string& membership, const std::filesystem::path& root) {
-  int cores = 0;
-  std::istringstream lines(membership);
-  for (std::string id, controllers, group; std::getline(lines, id, ':') &&
-                                           std::getline(lines, controllers, ':') &&
-                                           std::getline(lines, group);) {
-    // The tightest quota of the group and its ancestors applies.
-    for (std::filesystem::path path = group;; path = path.parent_path()) {
-      if (const int quota = quota_of(root / controllers / path.relative_path())) {
-        cores = cores == 0 ? quota : std::min(cores, quota);
-      }
-      if (!path.has_relative_path()) {
-        break;
-      }
-    }
-  }
-  return cores;
+  return static_cast<int>(tightest_quota(membership, root, cores_of));
+}
+
+std::int64_t quota_bytes(const std::string& membership, const std::filesystem::path& root) {
+  return tightest_quota(membership, root, memory_of);
+}
+
+std::int64_t usable_memory() {
+  struct sysinfo machine{};
+  sysinfo(&machine);
+  const auto swap = static_cast<int64_t>(machine.totalswap * machine.mem_unit);
+  const auto memory = static_cast<int64_t>(machine.totalram * machine.mem_unit);
+  const int64_t quota = quota_bytes(read_text("/proc/self/cgroup"), "/sys/fs/cgroup");
+  return (quota > 0 ? std::min(memory, quota) : memory) + swap;
+}
+
+std::int64_t coarse_milliseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
 int usable_cores() {
@@ -188,12 +223,18 @@ void relax() {
 #endif
 }
 
-FlushDenormals::FlushDenormals() : saved_(float_mode()) {
-  set_float_mode(saved_ | kFlushBits);
+std::uint64_t FloatMode::current() {
+  return float_mode();
 }
 
-FlushDenormals::~FlushDenormals() {
+FloatMode::FloatMode(std::uint64_t mode) : saved_(float_mode()) {
+  set_float_mode(mode);
+}
+
+FloatMode::~FloatMode() {
   set_float_mode(saved_);
 }
+
+FlushDenormals::FlushDenormals() : FloatMode(float_mode() | kFlushBits) {}
 
 }  // namespace lamina::os

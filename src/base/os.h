@@ -24,6 +24,11 @@ class MappedFile {
 
   std::string_view bytes() const { return {static_cast<const char*>(mapping_.get()), size_}; }
 
+  /// Points at some of `bytes`, and keeps them mapped.
+  std::shared_ptr<void> share(std::string_view part) const {
+    return {mapping_, const_cast<char*>(part.data())};
+  }
+
  private:
   std::shared_ptr<void> mapping_;
   std::size_t size_ = 0;
@@ -35,6 +40,15 @@ int usable_cores();
 /// The cores that a control group's CPU quota pays for, or 0 if it has none. `membership` is the
 /// text of /proc/self/cgroup, and `root` is where the hierarchy is mounted.
 int quota_cores(const std::string& membership, const std::filesystem::path& root);
+
+/// The machine's bytes of memory, or the control group's limit if that is less, and its swap.
+std::int64_t usable_memory();
+
+/// That limit, or 0 if there is none. The arguments are those of `quota_cores`.
+std::int64_t quota_bytes(const std::string& membership, const std::filesystem::path& root);
+
+/// A steady clock that is quick to read, and moves in steps of a few milliseconds.
+std::int64_t coarse_milliseconds();
 
 std::string processor_name();
 
@@ -57,16 +71,24 @@ void after_fork(void (*handler)());
 /// Tells the processor that this thread is spinning.
 void relax();
 
-/// While it lives, this thread takes denormal numbers as zero: they can cost a hundred cycles each.
-class FlushDenormals {
+/// While it lives, this thread has that mode of floating-point arithmetic.
+class FloatMode {
  public:
-  FlushDenormals();
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
+  static std::uint64_t current();
+
+  explicit FloatMode(std::uint64_t mode);
+  ~FloatMode();
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
 
  private:
   std::uint64_t saved_;
+};
+
+/// The mode that takes denormal numbers as zero: they can cost a hundred cycles each.
+class FlushDenormals : public FloatMode {
+ public:
+  FlushDenormals();
 };
 
 }  // namespace lamina::os

@@ -3,10 +3,10 @@
 #include <array>
 
 #include "base/error.h"
-#include "base/os.h"
 #include "base/remote.h"
 #include "base/shape.h"
 #include "base/strided.h"
+#include "base/watch.h"
 
 namespace lamina {
 namespace {
@@ -75,7 +75,15 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullp
   }
   // Planning makes many lists of sizes. One block for elements and share count is far quicker.
   using Small = std::array<std::int64_t, 6>;
-  elements_ = bytes() <= sizeof(Small) ? std::make_shared<Small>() : os::allocate(bytes());
+  if (bytes() <= sizeof(Small)) {
+    elements_ = std::make_shared<Small>();
+    return;
+  }
+  // The caller's own tensors have no limit.
+  if (Watch::current() != nullptr) {
+    check_tensor_bytes(static_cast<int64_t>(bytes()));
+  }
+  elements_ = allocate_charged(static_cast<int64_t>(bytes()));
 }
 
 Tensor Tensor::sequence(std::vector<Tensor> items) {

@@ -66,7 +66,7 @@ class Team::Worker {
       wait_for_job();
       State expected = State::posted;
       if (state_.compare_exchange_strong(expected, State::working)) {
-        team_->work(thread_);
+        team_->work(thread_, Watch::Pause());
         state_.store(State::idle, std::memory_order_release);
       }
     }
@@ -160,15 +160,25 @@ Team::Stretch& Team::stretch(int thread) {
 }
 
 void Team::parallel(std::int64_t count, Task task) {
+  if (!share_out(count, task)) {
+    check_stop();
+  }
+}
+
+bool Team::share_out(std::int64_t count, Task task) {
+  const Watch::Pause pause;
   if (size_ < std::min<std::int64_t>(count, limit_)) {
     recruit();
   }
   busy_threads_ = static_cast<int>(std::min<std::int64_t>(count, size_));
   if (busy_threads_ <= 1) {
     for (std::int64_t index = 0; index < count; ++index) {
+      if (index > 0 && pause.should_stop()) {
+        return false;
+      }
       task(index, 0);
     }
-    return;
+    return true;
   }
   task_ = &task;
   for (int thread = 0; thread < busy_threads_; ++thread) {
@@ -178,22 +188,30 @@ void Team::parallel(std::int64_t count, Task task) {
   for (int thread = 1; thread < busy_threads_; ++thread) {
     workers_[thread]->post(this, thread);
   }
-  work(0);
+  const bool is_whole = work(0, pause);
   for (int thread = 1; thread < busy_threads_; ++thread) {
     workers_[thread]->finish();
   }
+  return is_whole;
 }
 
-void Team::work(int thread) {
+bool Team::work(int thread, const Watch::Pause& pause) {
   for (int turn = 0; turn < busy_threads_; ++turn) {
     Stretch& source = stretch((thread + turn) % busy_threads_);
     while (source.next.load(std::memory_order_relaxed) < source.end) {
+      if (pause.should_stop()) {
+        for (int other = 0; other < busy_threads_; ++other) {
+          stretch(other).next.store(stretch(other).end, std::memory_order_relaxed);
+        }
+        return false;
+      }
       const std::int64_t index = source.next.fetch_add(1, std::memory_order_relaxed);
       if (index < source.end) {
         (*task_)(index, thread);
       }
     }
   }
+  return true;
 }
 
 }  // namespace lamina

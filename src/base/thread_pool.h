@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
+#include "base/watch.h"
 
 namespace lamina {
 
@@ -26,6 +27,7 @@ class Team {
 
   /// Runs tasks 0 to `count` - 1 and returns when all are done. Each thread starts on its own
   /// stretch of them, so it tends to read what it wrote in the step before, and then helps others.
+  /// Between tasks, it may throw as `check_stop` does.
   void parallel(std::int64_t count, Task task);
 
  private:
@@ -39,7 +41,9 @@ class Team {
 
   void recruit();
   Stretch& stretch(int thread);
-  void work(int thread);
+  /// These give false if they left tasks undone, since the call is to stop.
+  bool share_out(std::int64_t count, Task task);
+  bool work(int thread, const Watch::Pause& pause);
 
   int limit_;
   int size_ = 1;

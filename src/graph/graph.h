@@ -144,6 +144,8 @@ struct Model {
   std::map<std::string, std::string> metadata;
   /// The inputs that the file of a reduced step brings along, by name.
   std::map<std::string, Tensor> samples;
+  /// Where each file of external data was found, by the name that the model gives it.
+  std::map<std::string, std::string> external_files;
   /// Of the file's bytes, if the reader was asked for it.
   std::string fingerprint;
 };

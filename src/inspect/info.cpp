@@ -50,6 +50,7 @@ std::string describe_model(const Model& model, const WeightCount& weights,
                {"metadata", model.metadata},
                {"nodes", model.file_nodes.size()},
                {"operators", operators},
+               {"external_data", model.external_files},
                {"parameters", weights.parameters},
                {"weight_bytes", weights.bytes}});
 }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
+#include "base/watch.h"
 #include "onnx/functions.h"
 #include "onnx/literals.h"
 #include "onnx/sort.h"
@@ -33,6 +34,7 @@ struct Context {
   Literals literals;
   Functions functions;
   std::vector<FileNode> file_nodes;
+  std::size_t nodes = 0;
 };
 
 /// What names mean in a graph, a branch, or the body of one call.
@@ -325,6 +327,8 @@ void Builder::inline_call(const FunctionProto& function, const Node& call, Scope
 }
 
 void Builder::add_node(const NodeProto& proto, Scope& scope) {
+  check_node_count(++context_.nodes);
+  check_stop();
   Bindings attributes = bind_attributes(proto, scope.attributes);
   context_.functions.charge(proto, attributes, scope.prefix.size());
   Node node{.name = scope.prefix + node_name(proto),

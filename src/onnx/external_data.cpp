@@ -96,9 +96,25 @@ std::string_view ExternalData::content(std::string_view location) {
   const fs::path key = fs::path(location).lexically_normal();
   auto found = files_.find(key);
   if (found == files_.end()) {
-    found = files_.try_emplace(key, resolve(location)).first;
+    const fs::path path = resolve(location);
+    found = files_.try_emplace(key, path).first;
+    paths_[to_text(key.native())] = to_text(path.native());
   }
   return found->second.bytes();
+}
+
+std::shared_ptr<void> ExternalData::share(std::string_view bytes) const {
+  if (mapping_ == nullptr) {
+    return nullptr;
+  }
+  for (const auto& [name, file] : files_) {
+    const std::string_view all = file.bytes();
+    if (std::less_equal()(all.data(), bytes.data()) &&
+        std::less()(bytes.data(), all.data() + all.size())) {
+      return file.share(bytes);
+    }
+  }
+  return mapping_->share(bytes);
 }
 
 std::string_view ExternalData::find(const Entries& entries, std::size_t size) {

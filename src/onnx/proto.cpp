@@ -1,9 +1,9 @@
 #include "onnx/proto.h"
 
+#include <cstring>
 #include <utility>
 
-#include <cstring>
-
+#include "base/watch.h"
 #include "onnx/text.h"
 #include "onnx/wire.h"
 
@@ -12,6 +12,17 @@ namespace {
 
 std::string_view plain_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
+}
+
+/// Two bytes of a file can make an item of hundreds, so no list may grow without bound.
+template <class Item>
+void append_item(std::vector<Item>& list, Item item, std::string_view what) {
+  // A node may well have several weights and values.
+  constexpr std::size_t kItemsPerNode = 16;
+  constexpr bool kIsNode = std::is_same_v<Item, NodeProto>;
+  check_node_count(kIsNode ? list.size() + 1 : list.size() / kItemsPerNode, what);
+  note_work(sizeof(Item));
+  list.push_back(std::move(item));
 }
 
 void add_entry(std::string_view bytes, Entries& entries) {
@@ -124,7 +135,7 @@ NodeProto parse_node(std::string_view bytes) {
         node.type = field.bytes();
         break;
       case 5:
-        node.attributes.push_back(parse_attribute(field.bytes()));
+        append_item(node.attributes, parse_attribute(field.bytes()), "attributes of one node");
         break;
       case 7:
         node.domain = plain_domain(field.bytes());
@@ -244,7 +255,7 @@ FunctionProto parse_function(std::string_view bytes) {
         function.outputs.push_back(field.bytes());
         break;
       case 7:
-        function.nodes.push_back(parse_node(field.bytes()));
+        append_item(function.nodes, parse_node(field.bytes()), "nodes");
         break;
       case 9:
         add_opset(field.bytes(), function.opsets);
@@ -253,7 +264,8 @@ FunctionProto parse_function(std::string_view bytes) {
         function.domain = plain_domain(field.bytes());
         break;
       case 11:
-        function.defaults.push_back(parse_attribute(field.bytes()));
+        append_item(function.defaults, parse_attribute(field.bytes()),
+                    "attributes of one function");
         break;
       case 13:
         function.overload = field.bytes();
@@ -266,6 +278,13 @@ FunctionProto parse_function(std::string_view bytes) {
 }
 
 }  // namespace
+
+void check_node_count(std::size_t count, std::string_view what) {
+  if (const std::int64_t limit = current_limits().nodes; std::cmp_greater(count, limit)) {
+    fail<Unsupported>("the model has more {} than the limit nodes allows, which is {}", what,
+                      limit);
+  }
+}
 
 TensorProto parse_tensor(std::string_view bytes) {
   TensorProto tensor{.bytes = bytes};
@@ -324,22 +343,22 @@ GraphProto parse_graph(std::string_view bytes) {
   for (Fields field(bytes); field.next();) {
     switch (field.number()) {
       case 1:
-        graph.nodes.push_back(parse_node(field.bytes()));
+        append_item(graph.nodes, parse_node(field.bytes()), "nodes");
         break;
       case 5:
-        graph.initializers.push_back(parse_tensor(field.bytes()));
+        append_item(graph.initializers, parse_tensor(field.bytes()), "initializers");
         break;
       case 11:
-        graph.inputs.push_back(parse_value_info(field.bytes()));
+        append_item(graph.inputs, parse_value_info(field.bytes()), "inputs");
         break;
       case 12:
-        graph.outputs.push_back(parse_value_info(field.bytes()));
+        append_item(graph.outputs, parse_value_info(field.bytes()), "outputs");
         break;
       case 13:
-        graph.value_info.push_back(parse_value_info(field.bytes()));
+        append_item(graph.value_info, parse_value_info(field.bytes()), "values");
         break;
       case 15:
-        graph.sparse_initializers.push_back(parse_sparse_tensor(field.bytes()));
+        append_item(graph.sparse_initializers, parse_sparse_tensor(field.bytes()), "initializers");
         break;
       default:
         break;
@@ -374,7 +393,7 @@ ModelProto parse_model(std::string_view bytes) {
         add_entry(field.bytes(), model.metadata);
         break;
       case 25:
-        model.functions.push_back(parse_function(field.bytes()));
+        append_item(model.functions, parse_function(field.bytes()), "functions");
         break;
       default:
         break;

@@ -1,5 +1,6 @@
 // The messages of onnx.proto, as far as inference needs them. Parsing checks the encoding and no
-// more, and throws `WireError`. The results refer to the bytes that they were parsed from.
+// more, and throws `WireError`, or `Unsupported` past a limit. The results refer to the bytes that
+// they were parsed from.
 #pragma once
 
 #include <cstdint>
@@ -116,6 +117,9 @@ struct ModelProto {
   Entries metadata;
   std::vector<FunctionProto> functions;
 };
+
+/// Throws `Unsupported` if a model has more nodes, or of anything else, than its limit allows.
+void check_node_count(std::size_t count, std::string_view what = "nodes");
 
 TensorProto parse_tensor(std::string_view bytes);
 SparseTensorProto parse_sparse_tensor(std::string_view bytes);

@@ -86,6 +86,7 @@ Model read(std::string_view bytes, ExternalData external, bool takes_fingerprint
   }
   Model model = build_model(proto, external);
   model.fingerprint = takes_fingerprint ? fingerprint_of(bytes) : "";
+  model.external_files = external.files();
   model.ir_version = proto.ir_version;
   model.producer = to_text(proto.producer_name);
   if (!model.producer.empty() && !proto.producer_version.empty()) {
@@ -105,17 +106,18 @@ Model read(std::string_view bytes, ExternalData external, bool takes_fingerprint
 
 }  // namespace
 
-Model read_file(const std::filesystem::path& path, bool takes_fingerprint) {
+Model read_file(const std::filesystem::path& path, const Reading& reading) {
   const os::MappedFile file(path);
   try {
-    return read(file.bytes(), ExternalData(path), takes_fingerprint);
+    return read(file.bytes(), ExternalData(path, reading.maps_weights ? &file : nullptr),
+                reading.takes_fingerprint);
   } catch (const Error&) {
     rethrow_with_context(to_text(path.native()));
   }
 }
 
-Model read_bytes(std::string_view bytes, bool takes_fingerprint) {
-  return read(bytes, ExternalData(), takes_fingerprint);
+Model read_bytes(std::string_view bytes, const Reading& reading) {
+  return read(bytes, ExternalData(), reading.takes_fingerprint);
 }
 
 }  // namespace lamina::onnx

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/allowance.h"
 #include "base/error.h"
 #include "base/function_ref.h"
 #include "base/shape.h"
@@ -123,6 +124,13 @@ Tensor decode(const TensorProto& proto, ExternalData& external) {
   if (present != needed) {
     fail<InvalidModel>("{} {} needs {} bytes, but it holds {}", name_of(dtype),
                        to_string(proto.dims), needed, present);
+  }
+  const bool is_aligned = reinterpret_cast<std::uintptr_t>(raw.data()) % size_of(dtype) == 0;
+  if (!raw.empty() && is_aligned && dtype != DType::boolean) {
+    if (std::shared_ptr<void> mapped = external.share(raw)) {
+      check_tensor_bytes(static_cast<int64_t>(needed));
+      return {dtype, proto.dims, std::move(mapped)};
+    }
   }
   Tensor tensor(dtype, proto.dims);
   char* const elements = static_cast<char*>(tensor.data());

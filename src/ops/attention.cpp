@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -300,6 +301,7 @@ void Attention::run(const Arguments& inputs, const Arguments& outputs) const {
       scores[key] = added == kHiddenScore ? added : scores[key] + added;
     }
     reach(Stage::masked);
+    note_work(size.keys * (size.depth + size.value_depth));
     scores_to_weights(scores);
     reach(Stage::softmax);
     for (int64_t key = 0; has_result && key < size.keys; ++key) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 
@@ -122,6 +123,7 @@ void Conv::run(const Arguments& inputs, const Arguments& outputs) const {
         const double* weight = weights.data() + pair * sizes.taps();
         Tap tap = {};
         do {
+          note_work(sizes.input_pixels() + sizes.output_pixels());
           if (transposed) {
             add_transposed_tap(sizes, tap, *weight++, from, to);
           } else {

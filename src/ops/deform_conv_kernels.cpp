@@ -7,6 +7,7 @@
 
 #include "base/elements.h"
 #include "base/function_ref.h"
+#include "base/watch.h"
 #include "ops/deform_conv.h"
 
 namespace lamina {
@@ -87,6 +88,7 @@ class DeformedInput {
     const int64_t channels = sizes.offset_group_inputs();
     std::array<int64_t, 3> tap = {};
     for (int64_t group = 0; group < sizes.offset_groups; ++group) {
+      note_work(geometry.taps() * channels * sizes.outputs);
       for (int64_t k = 0; k < geometry.taps(); ++k, next_index(tap, kernel)) {
         const int64_t plane = (image * sizes.offset_groups + group) * geometry.taps() + k;
         DeformedSample sample;

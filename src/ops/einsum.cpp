@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/numbers.h"
@@ -93,6 +94,7 @@ void Einsum::run(const Arguments& inputs, const Arguments& outputs) const {
     Shape index(loop.shape.size());
     for (Number& sum : y) {
       for (int64_t k = 0; k < summands; ++k, next_index(index, loop.shape)) {
+        note_work(std::ssize(operands));
         Number product = 1;
         for (std::size_t i = 0; i < operands.size(); ++i) {
           product = math.multiply(product, operands[i][offset_of(index, loop.strides[i])]);

@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/watch.h"
 #include "ops/registry.h"
 #include "ops/sequence.h"
 
 namespace lamina {
 namespace {
+
+/// What a shape rule costs, in operations of a plain loop.
+constexpr int64_t kOperationsPerNode = 1024;
 
 bool inputs_are_known(const Node& node, const Facts& facts) {
   for (size_t index = 0; index < node.inputs.size(); ++index) {
@@ -66,6 +70,8 @@ void evaluate_unlabelled(const Node& node, Facts& facts) {
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] != kNoValue) {
       check_shape(types[index].shape);
+      check_tensor_bytes(element_count(types[index].shape) *
+                         static_cast<int64_t>(size_of(types[index].dtype)));
       Fact& fact = facts[node.outputs[index]];
       fact.dtype = types[index].dtype;
       fact.shape = std::move(types[index].shape);
@@ -74,6 +80,7 @@ void evaluate_unlabelled(const Node& node, Facts& facts) {
     }
   }
   if (has_elements) {
+    check_stop();
     node.op->run(inputs, ArgumentList(facts, node.outputs));
   }
 }
@@ -108,6 +115,7 @@ Facts constant_facts(const Graph& graph) {
 }
 
 void evaluate(const Node& node, Facts& facts) {
+  note_work(kOperationsPerNode);
   try {
     for (const ValueId id : node.inputs) {
       if (id != kNoValue && is_container(facts[id].dtype)) {

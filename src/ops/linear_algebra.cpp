@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -45,6 +46,7 @@ class Det final : public Operator {
     double product = 1;
     int exponent = 0;
     for (int64_t k = 0; k < n; ++k) {
+      note_work(n * n);
       int64_t pivot = k;
       for (int64_t row = k + 1; row < n; ++row) {
         pivot = std::abs(a[row * n + k]) > std::abs(a[pivot * n + k]) ? row : pivot;
@@ -119,6 +121,7 @@ class GroupedMatMul final : public Operator {
       for (const int64_t user : users[group]) {
         const double* row = x.data() + user / selections * depth;
         for (int64_t n = 0; n < columns; ++n) {
+          note_work(depth);
           double sum = bias[n];
           for (int64_t k = 0; k < depth; ++k) {
             sum += row[k] * weights[transposed_ ? n * depth + k : k * columns + n];

@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -19,6 +20,7 @@ template <class Math, class Number>
 void add_product(const Dimensions& size, const Number* a, const Number* b, Number* y) {
   for (int64_t i = 0; i < size.rows; ++i) {
     for (int64_t k = 0; k < size.depth; ++k) {
+      note_work(size.columns);
       const Number factor = a[i * size.depth + k];
       for (int64_t j = 0; j < size.columns; ++j) {
         Number& sum = y[i * size.columns + j];

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/geometry.h"
@@ -43,6 +44,7 @@ class LpPool final : public Operator {
     std::vector<double> cells;
     std::array<int64_t, 3> output = {};
     for (int64_t i = 0; i < std::ssize(y); ++i, next_index(output, output_sizes)) {
+      note_work(std::min(sizes.taps(), sizes.input_pixels()));
       const double* map = x.data() + i / sizes.output_pixels() * sizes.input_pixels();
       const Reach planes(depth, output[0]);
       const Reach rows(height, output[1]);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -36,6 +37,7 @@ void for_each_cell(const Geometry& geometry, const Cell& output, const Visitor& 
   const TapRange columns = taps_within(width, output[2], 0, width.input);
   for (int64_t d = planes.first; d < planes.end; ++d) {
     for (int64_t h = rows.first; h < rows.end; ++h) {
+      note_work(std::max<int64_t>(columns.end - columns.first, 0));
       for (int64_t w = columns.first; w < columns.end; ++w) {
         visit(Cell{depth.position(output[0], d), height.position(output[1], h),
                    width.position(output[2], w)});

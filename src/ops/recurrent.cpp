@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/functions.h"
@@ -303,6 +304,7 @@ void Recurrent::run(const Arguments& inputs, const Arguments& outputs) const {
       const auto h = std::span(hiddens).subspan(state, hidden);
       const auto c = std::span(cells).subspan(state, hidden);
       for (int64_t step = 0; step < lengths[n]; ++step) {
+        check_stop();
         const int64_t t = runs_backwards(d) ? lengths[n] - 1 - step : step;
         reference.step(x.data() + (batch_first ? n * steps + t : t * batch + n) * input_size, h, c);
         if (outputs.has(0)) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/numbers.h"
@@ -106,6 +107,7 @@ class MaxRoiPool final : public Operator {
   static double largest(const double* map, int64_t width, Extent rows, Extent columns) {
     double result = rows.first < rows.end && columns.first < columns.end ? -kInfinity : 0;
     for (int64_t h = rows.first; h < rows.end; ++h) {
+      note_work(columns.end - columns.first);
       for (int64_t w = columns.first; w < columns.end; ++w) {
         result = Reals::maximum(result, map[h * width + w]);
       }
@@ -228,6 +230,7 @@ void RoiAlign::pool(Sizes shape, const T* x, const T* corners, Sizes images, T* 
       const auto across = taps_of<T>({corners[0], corners[2], columns, shape[3]}, bin % columns,
                                      column_room.data());
       for (int64_t channel = 0; channel < channels; ++channel) {
+        note_work(std::ssize(down) * std::ssize(across));
         const T* map = x + (images[box] * channels + channel) * shape[2] * shape[3];
         double result = maximum && !down.empty() && !across.empty() ? -kInfinity : 0;
         for (const Tap<T>& row : down) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -120,6 +121,7 @@ std::vector<double> interpolate(const std::vector<double>& x, Shape& shape, int6
   double* to = y.data();
   for (int64_t block = 0; block < from.outer; ++block) {
     for (int64_t o = 0; o < shape[axis]; ++o, to += from.inner) {
+      note_work(resampling.taps * from.inner);
       for (int64_t t = o * resampling.taps; t < (o + 1) * resampling.taps; ++t) {
         const double* row = x.data() + (block * from.length + resampling.indices[t]) * from.inner;
         for (int64_t i = 0; i < from.inner; ++i) {

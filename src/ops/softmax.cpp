@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/movement.h"
@@ -131,6 +132,7 @@ class LocalResponseNormalization final : public Operator {
     for (int64_t lane = 0; lane < lanes.count(); ++lane) {
       for (int64_t c = 0; c < lanes.length; ++c) {
         const int64_t last = std::min(c + size_ / 2, lanes.length - 1);
+        note_work(std::min(size_, lanes.length));
         double squares = 0;
         for (int64_t i = std::max<int64_t>(c - (size_ - 1) / 2, 0); i <= last; ++i) {
           squares += x[lanes.at(lane, i)] * x[lanes.at(lane, i)];

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <variant>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 #include "ops/fourier.h"
@@ -135,6 +136,7 @@ class Dft final : public Operator {
     const Lanes to(Sizes(outputs[0].shape).first(inputs[0].rank() - 1), axis_of(inputs));
     SpectrumWriter writer(inputs[0], outputs[0], length);
     for (int64_t lane = 0; lane < to.count(); ++lane) {
+      note_work(length);
       const std::span<Complex> line =
           writer.read(from.at(lane, 0), from.inner, std::min(from.length, length));
       for (int64_t k = 1; one_sided_ && inverse_ && 2 * k < length; ++k) {
@@ -218,6 +220,7 @@ class Stft final : public Operator {
         inputs.has(2) ? to_doubles(inputs[2].value) : std::vector<double>();
     SpectrumWriter writer(signal_of(inputs), outputs[0], length);
     for (int64_t i = 0; i < inputs[0].shape[0] * frames; ++i) {
+      note_work(length);
       const std::span<Complex> line =
           writer.read(i / frames * inputs[0].shape[1] + i % frames * step, 1, length);
       for (std::size_t j = 0; j < window.size(); ++j) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 
@@ -61,6 +62,7 @@ class CausalConvWithState final : public Operator {
       const std::vector<double> bias = doubles_if_present(inputs, 2);
       std::vector<double> y(x.size());
       for (int64_t i = 0; i < std::ssize(y); ++i) {
+        note_work(taps);
         const int64_t row = i / length;
         const int64_t c = row % channels;
         double sum = bias.empty() ? 0 : bias[c];
@@ -171,6 +173,7 @@ class LinearAttention final : public Operator {
     std::vector<double> trail(outputs.has(2) ? outputs[2].size() : 0);
     // Each i is one head of one token.
     for (int64_t i = 0; i < batch * tokens * value_heads_; ++i) {
+      check_stop();
       const int64_t token = i / value_heads_;
       const Memory memory{&states[(token / tokens * value_heads_ + i % value_heads_) * area],
                           key_width, value_width};

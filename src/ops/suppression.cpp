@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/family.h"
 
@@ -72,6 +73,7 @@ std::vector<int64_t> NonMaxSuppression::choose(std::span<const DetectedBox> boxe
   });
   std::vector<int64_t> chosen;
   for (const int64_t index : candidates) {
+    note_work(std::ssize(candidates));
     const auto suppresses = [&](int64_t other) {
       return intersection_over_union(boxes[index], boxes[other]) > limits.overlap;
     };

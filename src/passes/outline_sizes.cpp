@@ -9,13 +9,16 @@ namespace {
 
 /// Whether planning computes the node, from no more than the shape of that value.
 bool only_measures(const Node& node, ValueId id, const Facts& facts) {
+  const auto is_known = [&](ValueId output) { return output == kNoValue || facts[output].value; };
+  if (!std::ranges::all_of(node.outputs, is_known)) {
+    return false;
+  }
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     if (node.inputs[index] == id && node.op->need(index) != Need::shape) {
       return false;
     }
   }
-  return std::ranges::all_of(
-      node.writes(), [&](ValueId output) { return static_cast<bool>(facts[output].value); });
+  return true;
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ void outline_sizes(Graph& graph, const PassContext& context, const EpilogueLimit
   };
   // By the index of the node that each stands for. An outline only measures its inputs in turn, so
   // the search goes backwards, up to the producer.
-  std::map<int, Node, std::greater<>> outlines;
+  std::map<int, Node> outlines;
   for (int index = std::ssize(graph.nodes) - 1; index >= 0; --index) {
     const Node& node = graph.nodes[index];
     const ValueId id = node.outputs[0];
@@ -61,9 +64,15 @@ void outline_sizes(Graph& graph, const PassContext& context, const EpilogueLimit
       }
     }
   }
-  for (auto& [index, outline] : outlines) {
-    graph.nodes.insert(graph.nodes.begin() + index, std::move(outline));
+  std::vector<Node> nodes;
+  nodes.reserve(graph.nodes.size() + outlines.size());
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    if (outlines.contains(index)) {
+      nodes.push_back(std::move(outlines.at(index)));
+    }
+    nodes.push_back(std::move(graph.nodes[index]));
   }
+  graph.nodes = std::move(nodes);
 }
 
 }  // namespace lamina

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/watch.h"
 
 namespace lamina {
 
 void apply_pass(std::string_view name, Graph& graph, FunctionRef<void(Graph&)> rewrite) {
+  check_stop();
   rewrite(graph);
   try {
     validate(graph);

@@ -1,6 +1,7 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/os.h"
@@ -23,6 +24,11 @@ int take_block(std::vector<int64_t>& sizes, std::vector<int>& free, int64_t byte
   return block;
 }
 
+/// The spare line keeps buffers of the same size off the same cache sets.
+int64_t room_for(const Buffer& buffer) {
+  return round_up(buffer.bytes, os::kAlignment) + os::kAlignment;
+}
+
 /// For reports, the blocks follow the host's arena one after another.
 void number_device_positions(Plan& plan) {
   std::vector<int64_t> starts(plan.device_blocks.size());
@@ -35,14 +41,30 @@ void number_device_positions(Plan& plan) {
 
 }  // namespace
 
-int64_t take_first_fit(ArenaBlocks& used, int64_t size) {
-  int64_t position = 0;
-  auto next = used.begin();
-  while (next != used.end() && next->first - position < size) {
-    position = next++->second;
+int64_t FirstFit::take(int64_t size) {
+  const auto gap =
+      std::ranges::find_if(gaps_, [&](auto it) { return it.second - it.first >= size; });
+  if (gap == gaps_.end()) {
+    throw std::bad_alloc();
   }
-  used.emplace(next, position, position + size);
-  return position;
+  const int64_t start = std::exchange(gap->first, gap->first + size);
+  if (gap->first == gap->second) {
+    gaps_.erase(gap);
+  }
+  return start;
+}
+
+void FirstFit::give_back(int64_t start, int64_t size) {
+  auto gap =
+      gaps_.emplace(std::ranges::lower_bound(gaps_, std::pair(start, start)), start, start + size);
+  if (gap + 1 != gaps_.end() && gap->second == gap[1].first) {
+    gap->second = gap[1].second;
+    gap = gaps_.erase(gap + 1) - 1;
+  }
+  if (gap != gaps_.begin() && gap[-1].second == gap->first) {
+    gap[-1].second = gap->second;
+    gaps_.erase(gap);
+  }
 }
 
 void lay_out_arena(Plan& plan) {
@@ -51,7 +73,7 @@ void lay_out_arena(Plan& plan) {
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     plan.steps[index]->for_each_buffer([&](int buffer) { last_step[buffer] = index; });
   }
-  ArenaBlocks used;
+  FirstFit arena;
   std::vector<int> free_blocks;
   std::vector<bool> placed(plan.buffers.size());
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
@@ -64,10 +86,8 @@ void lay_out_arena(Plan& plan) {
           buffer.block = take_block(plan.device_blocks, free_blocks, buffer.bytes);
           return;
         }
-        // The spare line keeps buffers of the same size off the same cache sets.
-        const int64_t bytes = round_up(buffer.bytes, os::kAlignment) + os::kAlignment;
-        buffer.position = take_first_fit(used, bytes);
-        plan.arena_bytes = std::max(plan.arena_bytes, buffer.position + bytes);
+        buffer.position = arena.take(room_for(buffer));
+        plan.arena_bytes = std::max(plan.arena_bytes, buffer.position + room_for(buffer));
       }
     });
     step.for_each_buffer([&](int id) {
@@ -78,7 +98,7 @@ void lay_out_arena(Plan& plan) {
       if (plan.buffers[id].side == Side::device) {
         free_blocks.push_back(plan.buffers[id].block);
       } else {
-        std::erase_if(used, [&](auto block) { return block.first == plan.buffers[id].position; });
+        arena.give_back(plan.buffers[id].position, room_for(plan.buffers[id]));
       }
     });
   }

@@ -4,9 +4,9 @@
 
 #include "base/elements.h"
 #include "base/error.h"
-#include "base/os.h"
 #include "base/remote.h"
 #include "base/strided.h"
+#include "base/watch.h"
 
 #if defined(LAMINA_SANITIZE)
 #include <sanitizer/asan_interface.h>
@@ -100,19 +100,10 @@ void run_observed(const Plan& plan, const Step& step, const Frame& frame, StepOb
 
 }  // namespace
 
-void RunControl::check() const {
-  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
-    throw Cancelled("the run was cancelled");
-  }
-  if (deadline && std::chrono::steady_clock::now() >= *deadline) {
-    throw Cancelled("the run took longer than its timeout");
-  }
-}
-
 void Context::reserve(const Plan& plan) {
   if (memory_ == nullptr || capacity_ < plan.working_bytes()) {
     memory_ = nullptr;
-    memory_ = os::allocate(plan.working_bytes());
+    memory_ = allocate_charged(plan.working_bytes());
     capacity_ = plan.working_bytes();
   }
   buffers_.resize(plan.buffers.size());
@@ -125,7 +116,7 @@ void Context::run_steps(const Plan& plan, const Frame& frame, const RunControl& 
   const Fence fence(static_cast<std::byte*>(memory_.get()), plan.working_bytes());
   for (const std::shared_ptr<const Step>& shared : plan.steps) {
     const Step& step = *shared;
-    control.check();
+    check_stop();
     if (frame.device != nullptr && step.side != Side::device) {
       frame.device->catch_up();
     }
@@ -168,6 +159,16 @@ void Context::execute(const Plan& plan, std::span<const void* const> inputs,
     device->abandon();
     throw;
   }
+}
+
+void IdleContexts::lend(FunctionRef<void(Context&)> run) const {
+  Context context;
+  if (const auto idle = contexts_.lock(); !idle->empty()) {
+    context = std::move(idle->back());
+    idle->pop_back();
+  }
+  run(context);
+  contexts_.lock()->push_back(std::move(context));
 }
 
 }  // namespace lamina

@@ -1,11 +1,8 @@
 // Running a plan.
 #pragma once
 
-#include <atomic>
-#include <chrono>
-#include <optional>
-
 #include "base/function_ref.h"
+#include "base/guarded.h"
 #include "ops/facts.h"
 #include "runtime/accelerator.h"
 #include "runtime/plan.h"
@@ -43,17 +40,14 @@ class StepObserver {
 class Context;
 
 struct RunControl {
-  /// Throws `Cancelled` if the run is to stop.
-  void check() const;
-
-  std::optional<std::chrono::steady_clock::time_point> deadline;
-  const std::atomic<bool>* cancelled = nullptr;
   StepObserver* observer = nullptr;
   /// The memory to run in, if not any idle context's.
   Context* context = nullptr;
   /// For a graph that is one plan: for each output, the caller's memory on the device, or no
   /// tensor. An output that stays there is computed into it, and is then that very tensor.
   std::span<const Tensor> homes;
+  /// Inside a loop: the trips so far of the outermost one and all within it.
+  int64_t* trips = nullptr;
 };
 
 /// The memory of one run at a time. It serves any plan, and grows to the largest.
@@ -63,7 +57,6 @@ class Context {
   void reserve(const Plan& plan);
 
   /// Inputs and outputs are dense, and no output overlaps an input or another output.
-  /// Throws `Cancelled` between steps as `control` asks.
   void execute(const Plan& plan, std::span<const void* const> inputs,
                std::span<void* const> outputs, const RunControl& control = {},
                Residence residence = {});
@@ -75,6 +68,16 @@ class Context {
   std::shared_ptr<void> memory_;
   int64_t capacity_ = 0;
   std::vector<std::byte*> buffers_;
+};
+
+/// The contexts that no run is using. Any number of threads may use it at once.
+class IdleContexts {
+ public:
+  /// Calls `run` with one of them, or a new one. It is kept unless `run` throws.
+  void lend(FunctionRef<void(Context&)> run) const;
+
+ private:
+  Guarded<std::vector<Context>> contexts_;
 };
 
 }  // namespace lamina

@@ -150,16 +150,9 @@ std::vector<Tensor> Executable::execute(Planner& planner, std::span<const Tensor
   };
   if (control.context != nullptr) {
     run_in(*control.context);
-    return outputs;
+  } else {
+    idle_contexts_.lend(run_in);
   }
-  Context context;
-  if (const std::lock_guard lock(mutex_); !idle_contexts_.empty()) {
-    context = std::move(idle_contexts_.back());
-    idle_contexts_.pop_back();
-  }
-  run_in(context);
-  const std::lock_guard lock(mutex_);
-  idle_contexts_.push_back(std::move(context));
   return outputs;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
 #include "runtime/context.h"
 #include "runtime/interlude.h"
@@ -76,8 +75,7 @@ class Executable {
   /// For each place in the table, whether a node between plans reads it, or a shape depends on it.
   std::vector<bool> host_reads_;
 
-  mutable std::mutex mutex_;
-  mutable std::vector<Context> idle_contexts_;
+  IdleContexts idle_contexts_;
 };
 
 /// Whether two plans do the same steps, at whatever sizes.

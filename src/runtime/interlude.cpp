@@ -1,6 +1,7 @@
 #include "runtime/interlude.h"
 
 #include "base/error.h"
+#include "base/watch.h"
 #include "ops/control.h"
 #include "ops/registry.h"
 #include "ops/sequence.h"
@@ -86,7 +87,7 @@ void Interlude::compute(Facts& facts, const RunControl& control) const {
 
 std::vector<Tensor> Interlude::run(std::span<const Tensor> inputs,
                                    const RunControl& control) const {
-  control.check();
+  check_stop();
   Facts facts = constant_facts(*graph_);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const ValueId id = graph_->inputs[index];

@@ -5,6 +5,7 @@
 
 #include "base/elements.h"
 #include "base/remote.h"
+#include "base/watch.h"
 #include "ops/checks.h"
 #include "ops/control.h"
 #include "ops/registry.h"
@@ -13,6 +14,12 @@
 
 namespace lamina {
 namespace {
+
+void check_trips(int64_t trips) {
+  if (const int64_t limit = current_limits().loop_trips; trips > limit) {
+    fail<Unsupported>("it makes more trips than the limit loop_trips allows, which is {}", limit);
+  }
+}
 
 /// The trips of one loop. The body's last outputs are collected, and those before them come back as
 /// inputs.
@@ -43,7 +50,8 @@ class Trips {
   }
 
   void run(const RunControl& control) {
-    control.check();
+    check_stop();
+    check_trips(++*control.trips);
     std::vector<Tensor> results = body_.run_sharing(given, control, staying_);
     std::move(results.begin(), results.begin() + carried_, given.begin() + first_carried_);
     for (size_t index = 0; index < collected.size(); ++index) {
@@ -101,6 +109,9 @@ std::vector<Tensor> repeat(const Loop& op, const Executable& body, const Argumen
   // With a count and no first condition, the specification has the body's condition ignored.
   const bool heeds_condition = inputs.has(1) || !inputs.has(0);
   bool goes_on = !inputs.has(1) || is_true(inputs[1].value, inputs[1].name);
+  if (!heeds_condition) {
+    check_trips(most);
+  }
 
   Trips trips(op, body, inputs, 1, 1 + op.states);
   const Tensor yes = make_tensor<bool>(shape_of(1), {true});
@@ -139,6 +150,7 @@ std::vector<Tensor> repeat(const Scan& op, const Executable& body, const Argumen
     slice.erase(slice.begin() + axes.back());
     trips.given[op.states + index] = borrow(input.dtype, std::move(slice), nullptr);
   }
+  check_trips(length);
   for (int64_t trip = 0; trip < length; ++trip) {
     for (size_t index = 0; index < op.inputs.size(); ++index) {
       const int64_t place = op.inputs[index].reversed ? length - 1 - trip : trip;
@@ -184,7 +196,10 @@ std::vector<Tensor> repeat(const SequenceMap& op, const Executable& body, const 
 
 }  // namespace
 
-void run_loop(const Node& node, const Executable& body, Facts& facts, const RunControl& control) {
+void run_loop(const Node& node, const Executable& body, Facts& facts, const RunControl& outer) {
+  int64_t trips = 0;
+  RunControl control = outer;
+  control.trips = outer.trips != nullptr ? outer.trips : &trips;
   const ArgumentList inputs(facts, node.inputs);
   std::vector<Tensor> results;
   try {

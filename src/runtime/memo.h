@@ -1,11 +1,11 @@
 // Remembers a bounded number of answers that are slow to find.
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <unordered_map>
 
 #include "base/function_ref.h"
+#include "base/guarded.h"
 
 namespace lamina {
 
@@ -14,23 +14,22 @@ template <class Answer>
 class Memo {
  public:
   Answer get(std::string key, FunctionRef<Answer()> find) const {
-    if (const std::lock_guard lock(mutex_); answers_.contains(key)) {
-      return answers_.at(key);
+    if (const auto answers = answers_.lock(); answers->contains(key)) {
+      return answers->at(key);
     }
     Answer answer = find();
-    const std::lock_guard lock(mutex_);
-    if (answers_.size() >= kMostAnswers) {
-      answers_.clear();
+    const auto answers = answers_.lock();
+    if (answers->size() >= kMostAnswers) {
+      answers->clear();
     }
-    answers_.emplace(std::move(key), answer);
+    answers->emplace(std::move(key), answer);
     return answer;
   }
 
  private:
   static constexpr std::size_t kMostAnswers = 512;
 
-  mutable std::mutex mutex_;
-  mutable std::unordered_map<std::string, Answer> answers_;
+  Guarded<std::unordered_map<std::string, Answer>> answers_;
 };
 
 }  // namespace lamina

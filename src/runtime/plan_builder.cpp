@@ -83,9 +83,10 @@ void PlanBuilder::add_or_repeat(std::span<const Node* const> nodes, FunctionRef<
 
 std::span<const Placement> PlanBuilder::placements(ValueId id, Side side) {
   const int slot = slot_of(id, side);
-  const Whereabouts& value = values_[slot];
-  if (recording_ != nullptr &&
-      std::ranges::count(recording_->consulted, slot, &std::pair<int, size_t>::first) == 0) {
+  Whereabouts& value = values_[slot];
+  if (recording_ != nullptr && (value.consulted_at >= recording_->consulted.size() ||
+                                recording_->consulted[value.consulted_at].first != slot)) {
+    value.consulted_at = recording_->consulted.size();
     recording_->consulted.emplace_back(slot, value.count);
   }
   return std::span(value.placements).first(value.count);

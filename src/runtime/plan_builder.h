@@ -84,6 +84,8 @@ class PlanBuilder {
     std::size_t count = 0;
     /// Whether one differs from the last plan's.
     bool moved = false;
+    /// Its place in the `consulted` of the last fragment that looked at it.
+    std::size_t consulted_at = 0;
   };
 
   /// What some nodes added to a plan.

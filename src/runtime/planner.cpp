@@ -26,26 +26,26 @@ std::string Planner::key_of(std::span<const Tensor> inputs) const {
 }
 
 std::shared_ptr<const Plan> Planner::find(const std::string& key) {
-  const std::lock_guard lock(lookup_);
-  const auto found = std::ranges::find(plans_, key, &Entry::key);
-  if (found == plans_.end()) {
+  const auto shelf = shelf_.lock();
+  const auto found = std::ranges::find(shelf->plans, key, &Entry::key);
+  if (found == shelf->plans.end()) {
     return nullptr;
   }
-  plans_.splice(plans_.begin(), plans_, found);
+  shelf->plans.splice(shelf->plans.begin(), shelf->plans, found);
   return found->plan;
 }
 
 bool Planner::make_room(const std::string& key) {
-  const std::lock_guard lock(lookup_);
+  const auto shelf = shelf_.lock();
   const size_t hash = std::hash<std::string>()(key);
-  const bool is_newcomer = std::ranges::count(planned_, hash) == 0;
-  planned_.push_front(hash);
-  planned_.resize(std::min(planned_.size(), kRememberedSizes));
+  const bool is_newcomer = std::ranges::count(shelf->planned, hash) == 0;
+  shelf->planned.push_front(hash);
+  shelf->planned.resize(std::min(shelf->planned.size(), kRememberedSizes));
 
   size_t count = 1;
   size_t newcomers = is_newcomer ? 1 : 0;
   int64_t bytes = 0;
-  plans_.remove_if([&](const Entry& entry) {
+  shelf->plans.remove_if([&](const Entry& entry) {
     if (entry.is_newcomer && ++newcomers > kKeptNewcomers) {
       return true;
     }
@@ -55,7 +55,7 @@ bool Planner::make_room(const std::string& key) {
   return is_newcomer;
 }
 
-Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
+Plan Planner::make_plan(Workshop& workshop, std::span<const Tensor> inputs, std::string& warning) {
   Facts given;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
@@ -66,17 +66,17 @@ Plan Planner::make_plan(std::span<const Tensor> inputs, std::string& warning) {
       fact.value = segment_.deciding[index] ? TensorView(input).copy() : Tensor();
     }
   }
-  for (auto program = programs_.begin(); program != programs_.end(); ++program) {
+  for (auto program = workshop.programs.begin(); program != workshop.programs.end(); ++program) {
     if (std::optional<Plan> plan = program->plan(given)) {
-      programs_.splice(programs_.begin(), programs_, program);
+      workshop.programs.splice(workshop.programs.begin(), workshop.programs, program);
       return std::move(*plan);
     }
   }
-  Program& program = programs_.emplace_front(segment_.graph, given, target_);
-  if (programs_.size() > kKeptPrograms) {
-    programs_.pop_back();
+  Program& program = workshop.programs.emplace_front(segment_.graph, given, target_);
+  if (workshop.programs.size() > kKeptPrograms) {
+    workshop.programs.pop_back();
   }
-  if (warned_.insert(program.warning()).second) {
+  if (workshop.warned.insert(program.warning()).second) {
     warning = program.warning();
   }
   return program.plan(given).value();
@@ -90,15 +90,14 @@ std::shared_ptr<const Plan> Planner::plan(std::span<const Tensor> inputs) {
   }
   std::string warning;
   {
-    const std::lock_guard planning(planning_);
+    const auto workshop = workshop_.lock();
     result = find(key);
     if (result == nullptr) {
       // In this order, the new plan is built in memory that freeing an old one has brought into
       // cache.
       const bool is_newcomer = make_room(key);
-      result = std::make_shared<const Plan>(make_plan(inputs, warning));
-      const std::lock_guard lock(lookup_);
-      plans_.push_front({std::move(key), result, is_newcomer});
+      result = std::make_shared<const Plan>(make_plan(*workshop, inputs, warning));
+      shelf_.lock()->plans.push_front({std::move(key), result, is_newcomer});
     }
   }
   if (!warning.empty() && target_.warn) {

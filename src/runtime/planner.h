@@ -3,10 +3,10 @@
 
 #include <deque>
 #include <list>
-#include <mutex>
 #include <set>
 #include <string>
 
+#include "base/guarded.h"
 #include "runtime/program.h"
 #include "runtime/segments.h"
 
@@ -41,25 +41,30 @@ class Planner {
     bool is_newcomer;
   };
 
+  struct Workshop {
+    std::list<Program> programs;
+    std::set<std::string> warned;
+  };
+
+  struct Shelf {
+    /// The latest used first.
+    std::list<Entry> plans;
+    /// The hashes of the keys that were planned last.
+    std::deque<std::size_t> planned;
+  };
+
   std::string key_of(std::span<const Tensor> inputs) const;
   std::shared_ptr<const Plan> find(const std::string& key);
   /// Drops the plans that one for this key displaces, and says whether it is a newcomer.
   bool make_room(const std::string& key);
-  Plan make_plan(std::span<const Tensor> inputs, std::string& warning);
+  Plan make_plan(Workshop& workshop, std::span<const Tensor> inputs, std::string& warning);
 
   const Segment segment_;
   const Target& target_;
 
   /// Held while planning, which a thread whose plan is ready never waits for.
-  std::mutex planning_;
-  std::list<Program> programs_;
-  std::set<std::string> warned_;
-
-  std::mutex lookup_;
-  /// The latest used first.
-  std::list<Entry> plans_;
-  /// The hashes of the keys that were planned last.
-  std::deque<std::size_t> planned_;
+  Guarded<Workshop> workshop_;
+  Guarded<Shelf> shelf_;
 };
 
 }  // namespace lamina

@@ -88,6 +88,10 @@ TEST(ControlGroups, TheTightestQuotaCountsInEitherVersion) {
   std::ofstream(root / "cpu,cpuacct/cpu.cfs_quota_us") << "50000\n";
   std::ofstream(root / "cpu,cpuacct/cpu.cfs_period_us") << "100000\n";
   EXPECT_EQ(os::quota_cores("5:memory:/x\n4:cpu,cpuacct:/outside/the/container\n", root), 1);
+  std::ofstream(root / "a/b/memory.max") << "max\n";
+  EXPECT_EQ(os::quota_bytes("0::/a/b\n", root), 0);
+  std::ofstream(root / "a/memory.max") << "8589934592\n";
+  EXPECT_EQ(os::quota_bytes("0::/a/b\n", root), 8589934592);
   std::filesystem::remove_all(root);
 }
 

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from onnx import helper
 
 import lamina
 from gpu.targets import BACKENDS
@@ -105,3 +106,13 @@ def test_a_second_process_finds_its_kernels_and_mends_damaged_ones(backend, tmp_
     assert_array_equal(second, first)
     assert [path for path in rewritten if rewritten[path] != written.get(path)] == [damaged]
     assert not damaged.read_bytes().endswith(b"damaged!!")
+
+
+def test_a_weight_that_found_no_room_is_not_kept_half_made(backend):
+    x, y = (tiny_models.value(name, [1, 512], "float16") for name in "xy")
+    weights = {"w": np.ones((512, 512), np.float16)}
+    model = tiny_models.build([helper.make_node("MatMul", ["x", "w"], ["y"])], [x], [y], weights)
+    session = lamina.Session(model, backend=backend, fallback=False, limits={"memory_bytes": 4e6})
+    for _ in range(2):
+        with pytest.raises(lamina.DeviceError, match="memory_bytes"):
+            session.run({"x": np.ones((1, 512), np.float16)})

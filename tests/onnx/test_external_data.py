@@ -1,5 +1,7 @@
 """Weights in files beside the model."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from onnx import numpy_helper
 from onnx.helper import make_node
 
 import lamina
+from python import tiny_models
 
 A = np.float32([1, 2, 3])
 B = np.float32([10, 20, 30])
@@ -149,3 +152,16 @@ def test_bad_entries(save, entries, message):
     path = save()
     set_entries(path, **{"location": "weights", **entries})
     expect_refusal(path, message)
+
+
+@pytest.mark.parametrize("maps", [False, True])
+def test_weights_stay_in_their_file_if_asked(tmp_path, maps):
+    path = tmp_path / "model.onnx"
+    model = tiny_models.convolutions()
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=True, size_threshold=0)
+    session = lamina.Session(path, map_weights=maps)
+    feeds = {"x": np.ones((1, 4, 5, 5), np.float32)}
+    np.testing.assert_array_equal(session.run(feeds)["y"], lamina.Session(model).run(feeds)["y"])
+    assert (str(tmp_path) in Path("/proc/self/maps").read_text()) == maps
+    del session
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -51,12 +51,18 @@ TEST(Planning, ThreadsShareASessionAtDifferentSizes) {
   TestModel m = flexible_network(x);
   const Session session = m.load({.threads = 2});
   const Session reference = m.load({.backend = "reference"});
+  // More sizes than plans are kept for, so that some are dropped while others run them.
+  std::vector<std::pair<Tensor, Tensor>> cases;
+  for (int64_t index = 0; index < 12; ++index) {
+    const Tensor feed = m.uniform({1 + index % 2, 3, 30 + index, 41});
+    cases.emplace_back(feed, reference.run({{x, feed}})[0]);
+  }
   std::vector<std::jthread> threads;
-  threads.reserve(6);
-  for (int64_t index = 0; index < 6; ++index) {
-    threads.emplace_back([&, feed = m.uniform({1, 3, 30 + index % 3, 41})] {
-      const Tensor want = reference.run({{x, feed}})[0];
-      for (int repeat = 0; repeat < 20; ++repeat) {
+  threads.reserve(8);
+  for (size_t index = 0; index < 8; ++index) {
+    threads.emplace_back([&, index] {
+      for (size_t repeat = 0; repeat < 24; ++repeat) {
+        const auto& [feed, want] = cases[(index + repeat) % cases.size()];
         EXPECT_TRUE(is_close(session.run({{x, feed}})[0], want));
       }
     });

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <cstring>
 #include <map>
-#include <mutex>
 
 #include "backends/cpu/kernels/probes.h"
 #include "backends/cpu/kernels/staged.h"
+#include "base/guarded.h"
 #include "base/os.h"
 #include "base/thread_pool.h"
 
@@ -123,13 +123,12 @@ Ceilings measured_ceilings(Isa isa, int threads) {
   const StagedKernels* bytes = has_amx(isa) ? staged_kernels(isa, Term::unsigned_byte) : nullptr;
   const StagedKernels* bfloat16 = staged_kernels(isa, Term::bfloat16);
   // It is held while measuring, since two measurements at once would spoil each other.
-  static std::mutex mutex;
-  static std::map<std::tuple<Isa, int, const void*, const void*>, Ceilings> known;
-  const std::lock_guard lock(mutex);
+  static const Guarded<std::map<std::tuple<Isa, int, const void*, const void*>, Ceilings>> all;
+  const auto known = all.lock();
   const auto key = std::tuple(isa, threads, bfloat16, bytes);
-  auto found = known.find(key);
-  if (found == known.end()) {
-    found = known.emplace(key, measure_ceilings(isa, threads, bfloat16, bytes)).first;
+  auto found = known->find(key);
+  if (found == known->end()) {
+    found = known->emplace(key, measure_ceilings(isa, threads, bfloat16, bytes)).first;
   }
   return found->second;
 }

@@ -6,6 +6,7 @@
 #include "backends/cpu/copy.h"
 #include "backends/cpu/kernels/staged.h"
 #include "backends/cpu/narrow_values.h"
+#include "base/allowance.h"
 
 namespace lamina::cpu {
 
@@ -127,7 +128,7 @@ const StagedKernels* Lowering::staged_floats(double multiplications) const {
 }
 
 Address Lowering::zeros(StepBuilder& step, int64_t bytes) {
-  std::shared_ptr<void> block = os::allocate(bytes);
+  std::shared_ptr<void> block = allocate_charged(bytes);
   std::memset(block.get(), 0, bytes);
   return step.use(builder.constant(std::move(block), bytes));
 }

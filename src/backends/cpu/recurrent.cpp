@@ -337,6 +337,16 @@ class RecurrentLayer {
 
   /// Each thread takes its own sequences through the steps, and none waits for another.
   void run_apart(const Frame& frame, Range steps) const {
+    // A run can stop only between tasks, so each is some milliseconds' worth.
+    constexpr int64_t kTaskProducts = 1 << 26;
+    const int64_t most = kTaskProducts / sizes_.hidden / sizes_.hidden / slices_.size() + 1;
+    for (int64_t first = steps.first; first < steps.end(); first += most) {
+      check_stop();
+      run_slices(frame, {first, std::min(most, steps.end() - first)});
+    }
+  }
+
+  void run_slices(const Frame& frame, Range steps) const {
     frame.team.parallel(sizes_.directions * slices_.count(), [&](int64_t task, int /*thread*/) {
       const Slice own = slice(task);
       for (int64_t step = steps.first; step < steps.end(); ++step) {

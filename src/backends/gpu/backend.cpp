@@ -194,13 +194,14 @@ class GpuBackend final : public Backend, private Accelerator {
   /// All programs get the same tensor, and so share its form on the device.
   Tensor widened(const Tensor& half) const {
     const std::lock_guard lock(widened_mutex_);
-    auto& [kept, wide] = widened_[{half.data(), half.shape()}];
-    if (!wide) {
-      kept = half;
-      wide = Tensor(DType::float32, half.shape());
+    auto& entry = widened_[{half.data(), half.shape()}];
+    if (!entry.second) {
+      // It is kept only once it is filled, which may run out of memory.
+      const Tensor wide(DType::float32, half.shape());
       store(to_doubles(half), wide);
+      entry = {half, wide};
     }
-    return wide;
+    return entry.second;
   }
 
   std::shared_ptr<Gpu> gpu_;

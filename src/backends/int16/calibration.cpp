@@ -14,7 +14,7 @@ namespace lamina::int16 {
 namespace {
 
 /// Hands its input on.
-class Watch final : public Operator {
+class Gauge final : public Operator {
  public:
   std::vector<TensorType> infer(const Arguments& inputs) const override {
     return {{inputs[0].dtype, inputs[0].shape}};
@@ -38,7 +38,7 @@ void add_watches(Graph& graph, const PassContext& context) {
     if (rewriter.dtype(id) != DType::float32) {
       return;
     }
-    Watch op;
+    Gauge op;
     for (const ValueId input : graph.inputs) {
       if (classes.leader(input) == classes.leader(id)) {
         op.peers.push_back(graph.name(input));
@@ -46,7 +46,7 @@ void add_watches(Graph& graph, const PassContext& context) {
     }
     watched[id] = rewriter.add_value(graph.name(id));
     rewriter.add(
-        {graph.name(id), "Watch", {}, {id}, {watched[id]}, std::make_shared<const Watch>(op)});
+        {graph.name(id), "Gauge", {}, {id}, {watched[id]}, std::make_shared<const Gauge>(op)});
   };
   const auto redirect = [&](ValueId& id) { id = id == kNoValue ? id : watched[id]; };
   std::ranges::for_each(graph.inputs, watch);
@@ -66,7 +66,7 @@ Calibrator::Findings Calibrator::findings() const {
 }
 
 bool Calibrator::supports(const Graph& /*graph*/, const Node& node, const Facts& /*facts*/) const {
-  return operator_as<Watch>(node) != nullptr;
+  return operator_as<Gauge>(node) != nullptr;
 }
 
 std::vector<Pass> Calibrator::passes(bool /*fuse*/) const {
@@ -94,7 +94,7 @@ void Calibrator::compile(std::span<const Node* const> partition, PlanBuilder& bu
           const auto raise = [most](double& known) { known = std::max<double>(known, most); };
           const std::lock_guard lock(mutex_);
           raise(findings_.ranges[node->name]);
-          for (const std::string& input : operator_as<Watch>(*node)->peers) {
+          for (const std::string& input : operator_as<Gauge>(*node)->peers) {
             raise(findings_.input_ranges[input]);
           }
         });

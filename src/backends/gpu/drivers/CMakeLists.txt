@@ -46,9 +46,8 @@ if(LAMINA_VULKAN)
   add_dependencies(lamina lamina_glslang)
   if(SKBUILD)
     install(TARGETS lamina_glslang LIBRARY DESTINATION lamina COMPONENT lamina)
-  else()
-    install(TARGETS lamina_glslang LIBRARY DESTINATION lib/lamina COMPONENT lamina)
   endif()
+  install(TARGETS lamina_glslang LIBRARY DESTINATION lib/lamina COMPONENT library)
   if(NOT PROJECT_IS_TOP_LEVEL)
     # Another project's programs then run from its build folder as they are.
     target_compile_definitions(lamina_vulkan PRIVATE

@@ -267,7 +267,10 @@ typedef struct {{
 
   /// Each width has its own array, since C lets no memory be read as two types.
   void lay_out(DType dtype, const std::string& name) {
-    ArenaBlocks used;
+    FirstFit array;
+    const auto count_of = [&](int buffer) {
+      return static_cast<int64_t>(plan_.buffers[buffer].bytes / size_of(dtype));
+    };
     std::vector<int64_t> starts(places_.size());
     int64_t size = 0;
     for (size_t index = 0; index < actions_.size(); ++index) {
@@ -276,16 +279,15 @@ typedef struct {{
         const int buffer = binding.placement.address.buffer;
         if (plan_.buffers[buffer].role == Buffer::Role::arena && binding.type.dtype == dtype &&
             touched.insert(buffer).second && lives_[buffer].first == index) {
-          const auto count = static_cast<int64_t>(plan_.buffers[buffer].bytes / size_of(dtype));
-          starts[buffer] = take_first_fit(used, count);
-          size = std::max(size, starts[buffer] + count);
+          starts[buffer] = array.take(count_of(buffer));
+          size = std::max(size, starts[buffer] + count_of(buffer));
           places_[buffer] = fmt::format("state->{} + {}", name, starts[buffer]);
         }
       }
       for (const int buffer : touched) {
-        std::erase_if(used, [&](auto block) {
-          return lives_[buffer].last == index && block.first == starts[buffer];
-        });
+        if (lives_[buffer].last == index) {
+          array.give_back(starts[buffer], count_of(buffer));
+        }
       }
     }
     if (size > 0) {

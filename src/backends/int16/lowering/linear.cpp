@@ -69,9 +69,8 @@ bool Linear::absorb(Tensor factor, Tensor addend) {
 }
 
 void Store::warn(const std::string& message) {
-  std::unique_lock lock(mutex_);
-  if (warned_.insert(message).second) {
-    lock.unlock();
+  const bool is_new = warned_.lock()->insert(message).second;
+  if (is_new) {
     warn_(message);
   }
 }
@@ -80,23 +79,23 @@ std::shared_ptr<const Matrix> Store::share(Matrix matrix) {
   const Tensor& weights = matrix.storage();
   const size_t hash =
       std::hash<std::string_view>()({static_cast<const char*>(weights.data()), weights.bytes()});
-  const std::lock_guard lock(mutex_);
-  const auto [first, end] = matrices_.equal_range(hash);
+  const auto matrices = matrices_.lock();
+  const auto [first, end] = matrices->equal_range(hash);
   for (auto entry = first; entry != end;) {
     std::shared_ptr<const Matrix> known = entry->second.lock();
     if (known != nullptr && *known == matrix) {
       return known;
     }
-    entry = known == nullptr ? matrices_.erase(entry) : std::next(entry);
+    entry = known == nullptr ? matrices->erase(entry) : std::next(entry);
   }
   auto shared = std::make_shared<const Matrix>(std::move(matrix));
-  matrices_.emplace(hash, shared);
+  matrices->emplace(hash, shared);
   return shared;
 }
 
 std::shared_ptr<const Pwl> Store::pwl(const Curve& curve, const PwlGoal& goal) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<const Pwl>& known = pwls_[fmt::format(
+  const auto pwls = pwls_.lock();
+  std::shared_ptr<const Pwl>& known = (*pwls)[fmt::format(
       "{} {} {} {}", goal.input_scale, goal.output_scale, goal.range.value_or(-1), curve.key())];
   if (known == nullptr) {
     known = std::make_shared<const Pwl>(design_pwl(curve, goal));

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <set>
 
 #include "backends/int16/layer.h"
 #include "backends/int16/lowering/rewriter.h"
 #include "backends/int16/pwl_design.h"
+#include "base/guarded.h"
 
 namespace lamina::int16 {
 
@@ -57,10 +57,9 @@ class Store {
 
  private:
   std::function<void(std::string_view)> warn_;
-  std::mutex mutex_;
-  std::set<std::string> warned_;
-  std::multimap<std::size_t, std::weak_ptr<const Matrix>> matrices_;
-  std::map<std::string, std::shared_ptr<const Pwl>> pwls_;
+  Guarded<std::set<std::string>> warned_;
+  Guarded<std::multimap<std::size_t, std::weak_ptr<const Matrix>>> matrices_;
+  Guarded<std::map<std::string, std::shared_ptr<const Pwl>>> pwls_;
 };
 
 /// Turns linear operations into layers. An unrolled cell asks the same again and again.
