@@ -24,6 +24,7 @@ target_include_directories(lamina_command SYSTEM PRIVATE ${EXIF_INCLUDE_DIR} ${S
 target_link_libraries(lamina_command PRIVATE lamina lamina_flags
   CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG ${EXIF_LIBRARY}
   ${SNDFILE_LIBRARY})
+target_link_options(lamina_command PRIVATE LINKER:--gc-sections)
 # They run once, and their libraries' templates are slow to optimise.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 

@@ -4,10 +4,8 @@
 #include <chrono>
 
 #include "baseline.h"
-#include "destination.h"
 #include "files.h"
 #include "frames.h"
-#include "labels.h"
 #include "material.h"
 #include "messages.h"
 #include "page.h"
@@ -43,35 +41,6 @@ Named<Tensor> first_inputs(const Session& session, const Options& options, const
   return inputs;
 }
 
-/// Each item of a sequence becomes an output of its own, and an empty optional none.
-Named<Tensor> plain_tensors(const Named<Tensor>& outputs) {
-  Named<Tensor> plain;
-  for (const auto& [name, output] : outputs) {
-    if (!output || (output.dtype() == DType::sequence && output.size() == 0)) {
-      remark("the output \"{}\" is empty", name);
-    } else if (output.dtype() != DType::sequence) {
-      plain.add(name, output);
-    }
-    for (std::int64_t item = 0; output.dtype() == DType::sequence && item < output.size(); ++item) {
-      std::string label = fmt::format("{}.{}", name, item);
-      while (outputs.find(label) != nullptr) {
-        label += "_";
-      }
-      plain.add(label, output.data<Tensor>()[item]);
-    }
-  }
-  return plain;
-}
-
-std::vector<ValueInfo> infos_of(const Named<Tensor>& tensors) {
-  std::vector<ValueInfo> infos;
-  infos.reserve(tensors.size());
-  for (const auto& [name, tensor] : tensors) {
-    infos.push_back(info_of(name, tensor));
-  }
-  return infos;
-}
-
 std::optional<Baseline> baseline_of(const Request& request, std::optional<double> max_slowdown) {
   return request.baseline ? std::optional(Baseline(*request.baseline, max_slowdown)) : std::nullopt;
 }
@@ -96,42 +65,6 @@ void present(Json& report, std::optional<Baseline>& baseline, Style style,
 }
 
 }  // namespace
-
-void run(const Request& request) {
-  const Options options = options_of(request);
-  const Session session(request.model, options);
-  const std::vector<ValueInfo> outputs = session.stream().outputs();
-  std::optional<Destination> destination;
-  if (request.output) {
-    destination.emplace(*request.output, outputs);
-  }
-  std::optional<Labels> labels;
-  if (request.labels) {
-    labels.emplace(*request.labels, outputs);
-  }
-
-  const Material material = material_for(session, options, request, Missing::refused,
-                                         destination && destination->is_picture());
-  if (destination && destination->is_sound() && !material.rate) {
-    refuse("-o {} needs a sample rate: add --rate", *request.output);
-  }
-  Stream stream = session.stream(feeds_of(material.initial));
-  RunResult result{plain_tensors(
-      request.frame ? run_in_frames(stream, material.frames, *request.frame, options.context)
-                    : stream.run(feeds_of(material.frames)))};
-  if (labels) {
-    result.rankings =
-        labels->rank(outputs[0].name, result.outputs.at(outputs[0].name), request.top);
-  }
-  if (destination) {
-    // Only now is it known how many items each sequence has.
-    destination.emplace(*request.output, infos_of(result.outputs));
-    destination->write(result.outputs, picture_options(request, options),
-                       material.rate.value_or(0));
-    result.files = destination->files();
-  }
-  report_run(result, request.style);
-}
 
 void info(const Request& request) {
   report_info(Session(request.model, options_of(request)).info(), request.style);

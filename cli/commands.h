@@ -24,6 +24,9 @@ struct Request {
   std::optional<std::string> labels;
   int top = 5;
   std::optional<int> frame;
+  int batch = 8;
+  /// An earlier item of the same command has had the warnings about flags.
+  bool is_repeat = false;
 
   /// Of the names in exported C.
   std::string prefix;

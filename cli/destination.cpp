@@ -142,9 +142,6 @@ void Destination::write(const Named<Tensor>& outputs, const PictureOptions& opti
   for (StagedFile& file : staged) {
     file.commit();
   }
-  for (const auto& [name, file] : files_) {
-    remark("wrote {} to {}", describe(info_of(name, outputs.at(name))), file);
-  }
 }
 
 }  // namespace lamina::cli

@@ -17,6 +17,9 @@ class Destination {
   /// Refuses now, before the time of a run is spent, what could not be written. Writes nothing.
   Destination(const std::filesystem::path& path, const std::vector<ValueInfo>& outputs);
 
+  /// Refuses a path whose extension names no format.
+  static void check_format(const std::filesystem::path& path) { format_of(path); }
+
   /// Replaces no file until all are written in full. Only sound needs a rate.
   void write(const Named<Tensor>& outputs, const PictureOptions& options, int rate) const;
 

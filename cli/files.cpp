@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <memory>
 #include <random>
@@ -48,7 +50,33 @@ void check_takes_files(const fs::path& folder, const fs::path& wanted) {
   }
 }
 
+/// A mask would hold them for this thread alone, and a worker would take them.
+constexpr std::array kEndingSignals = {SIGINT, SIGTERM, SIGHUP};
+std::array<void (*)(int), kEndingSignals.size()> usual_handlers;
+std::atomic<int> waiting_signal = 0;
+int signal_holders = 0;
+
 }  // namespace
+
+HeldSignals::HeldSignals() {
+  if (signal_holders++ == 0) {
+    for (std::size_t index = 0; index < kEndingSignals.size(); ++index) {
+      usual_handlers[index] =
+          std::signal(kEndingSignals[index], [](int number) { waiting_signal = number; });
+    }
+  }
+}
+
+HeldSignals::~HeldSignals() {
+  if (--signal_holders == 0) {
+    for (std::size_t index = 0; index < kEndingSignals.size(); ++index) {
+      std::signal(kEndingSignals[index], usual_handlers[index]);
+    }
+    if (const int number = waiting_signal.exchange(0)) {
+      std::raise(number);
+    }
+  }
+}
 
 std::string read_file(const fs::path& path) {
   const File file(std::fopen(path.c_str(), "rb"));

@@ -19,8 +19,17 @@ void check_writable_file(const std::filesystem::path& path);
 /// Refuses unless `path` is a folder that takes new files, or could be made one.
 void check_writable_folder(const std::filesystem::path& path);
 
+/// While any lives, Ctrl-C and a request to end wait.
+class HeldSignals {
+ public:
+  HeldSignals();
+  ~HeldSignals();
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+};
+
 /// Content written beside its destination. Until `commit`, the destination is as it was, and
-/// destroying this leaves no trace.
+/// destroying this leaves no trace. Nor does Ctrl-C.
 class StagedFile {
  public:
   StagedFile(std::filesystem::path destination, std::string_view content);
@@ -31,6 +40,7 @@ class StagedFile {
   void commit();
 
  private:
+  HeldSignals held_;
   std::filesystem::path destination_;
   std::filesystem::path temporary_;
 };

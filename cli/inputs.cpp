@@ -13,18 +13,6 @@
 namespace lamina::cli {
 namespace {
 
-/// Names and paths may both hold '=', so a name counts only if the model has it. The longest wins.
-const ValueInfo* named_input(const std::string& argument, const std::vector<ValueInfo>& inputs) {
-  const ValueInfo* found = nullptr;
-  for (const ValueInfo& input : inputs) {
-    if (argument.starts_with(input.name + "=") &&
-        (found == nullptr || input.name.size() > found->name.size())) {
-      found = &input;
-    }
-  }
-  return found;
-}
-
 /// Matches each `[NAME=]VALUE` to an input, or to what `kind` says. `is_value` tells whether text
 /// can be a value.
 Named<std::string> assign(std::string_view flag, const std::vector<std::string>& arguments,
@@ -144,6 +132,17 @@ Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& generator
 }
 
 }  // namespace
+
+const ValueInfo* named_input(const std::string& argument, const std::vector<ValueInfo>& inputs) {
+  const ValueInfo* found = nullptr;
+  for (const ValueInfo& input : inputs) {
+    if (argument.starts_with(input.name + "=") &&
+        (found == nullptr || input.name.size() > found->name.size())) {
+      found = &input;
+    }
+  }
+  return found;
+}
 
 Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs) {
   const auto is_shape = [](const std::string& text) { return parse_sizes(text).has_value(); };

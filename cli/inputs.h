@@ -32,6 +32,10 @@ struct LoadedInputs {
   std::optional<int> rate;
 };
 
+/// The input that `NAME=VALUE` names, or null. Names and paths may both hold '=', so a name counts
+/// only if the model has it. The longest wins.
+const ValueInfo* named_input(const std::string& argument, const std::vector<ValueInfo>& inputs);
+
 Named<Shape> given_shapes(const InputOptions& options, const std::vector<ValueInfo>& inputs);
 
 /// Sorts the files of several recordings into a list for each: the first file of each input, then

@@ -156,6 +156,10 @@ void add_session_flags(CLI::App& command, Request& request) {
               [&](const std::string& path) { options.cache_dir = path; });
   flags.toggle("--tune", "Time a GPU's tile sizes, and remember the fastest",
                [&] { options.tune = true; });
+  flags.toggle("--map-weights", "Read aligned weights from their files, and copy none",
+               [&] { options.map_weights = true; });
+  flags.list("--limits", "NAME=N", "tensor_bytes, memory_bytes, nodes or loop_trips",
+             request.settings.limits);
 }
 
 void add_sound_flags(CLI::App& command, SoundOptions& options) {
@@ -191,7 +195,8 @@ void add_picture_flags(CLI::App& command, PictureOptions& options) {
 
 void add_input_flags(CLI::App& command, Request& request) {
   Flags flags(command, "Inputs");
-  flags.list("-i,--input", "[NAME=]FILE", "A .npy, .pb, PNG, JPEG or WAV file",
+  flags.list("-i,--input", "[NAME=]FILE",
+             "A .npy, .pb, PNG, JPEG or WAV file; for run, also a folder or a pattern",
              request.inputs.files);
   flags.list("--shape", "[NAME=]1x3x224x224", "An input's shape", request.inputs.shapes);
   add_sound_flags(command, request.inputs.sound);
@@ -215,13 +220,16 @@ void add_run(CLI::App& app, Request& request) {
   CLI::App& command = add_command(app, "run", "Run a model on files", request, run);
   Flags flags(command, "Options");
   flags.value("-o,--output", "PATH",
-              "A .npy, .png, .jpg or .wav file, or a folder for NAME.npy files",
+              "A .npy, .png, .jpg or .wav file, or a folder for NAME.npy files;\n"
+              "for many inputs, a folder or a pattern such as 'out/*.png'",
               [&](const std::string& path) { request.output = path; });
   CLI::Option* labels = flags.value("--labels", "FILE", "Print the top classes, named in this file",
                                     [&](const std::string& path) { request.labels = path; });
   flags.count("--top", "How many classes (5)", 1, request.top)->needs(labels);
   flags.count("--frame", "Feed a stream N samples at a time, and join its outputs", 1,
               request.frame);
+  flags.count("--batch", fmt::format("How many of many inputs run at once ({})", request.batch), 1,
+              request.batch);
   Flags(command, "Sound")
       .count("--output-rate", "Of the WAV file that -o writes (the input's)", 1,
              request.inputs.sound.output_rate);

@@ -31,8 +31,10 @@ Material material_for(const Session& session, const Options& options, const Requ
   }
   const LoadedInputs loaded =
       load_inputs(declared, request.inputs, picture_options(request, options), missing);
-  warn_of_flags(request.picture, loaded.has_picture, writes_picture);
-  if (request.inputs.sound.mono && !loaded.rate) {
+  if (!request.is_repeat) {
+    warn_of_flags(request.picture, loaded.has_picture, writes_picture);
+  }
+  if (!request.is_repeat && request.inputs.sound.mono && !loaded.rate) {
     remark("warning: --mono has no effect, since no input is a WAV file");
   }
   Material material{.rate = settle_rate(loaded.rate, request.inputs.sound, options.constants,

@@ -1,6 +1,30 @@
 #include "messages.h"
 
+#include <unistd.h>
+
 namespace lamina::cli {
+namespace {
+
+std::string quoted_subject;
+
+}  // namespace
+
+RemarkSubject::RemarkSubject(std::string_view path) {
+  quoted_subject = fmt::format("\"{}\"", path);
+}
+
+RemarkSubject::~RemarkSubject() {
+  quoted_subject.clear();
+}
+
+void print_remark(std::string_view text) {
+  const bool names_it = text.find(quoted_subject) != std::string_view::npos;
+  const std::string line =
+      names_it ? std::string(text) : fmt::format("{}: {}", quoted_subject, text);
+  // On a terminal, the line may hold the progress.
+  const char* erase = isatty(STDERR_FILENO) != 0 ? "\33[K" : "";
+  std::fprintf(stderr, "%slamina: %s\n", erase, printable(line).c_str());
+}
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   std::string text;

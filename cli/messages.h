@@ -27,11 +27,21 @@ template <class... Args>
   throw InvalidInput(fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
+/// While it lives, remarks that do not name this file begin with it.
+class RemarkSubject {
+ public:
+  explicit RemarkSubject(std::string_view path);
+  ~RemarkSubject();
+  RemarkSubject(const RemarkSubject&) = delete;
+  RemarkSubject& operator=(const RemarkSubject&) = delete;
+};
+
+void print_remark(std::string_view text);
+
 /// A line on standard error, which keeps standard output for results.
 template <class... Args>
 void remark(fmt::format_string<Args...> format, Args&&... args) {
-  const std::string line = printable(fmt::vformat(format, fmt::make_format_args(args...)));
-  std::fprintf(stderr, "lamina: %s\n", line.c_str());
+  print_remark(fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
 /// Does `work`, and puts the file's name before any complaint about its content.

@@ -90,6 +90,27 @@ void report_run(const RunResult& result, Style style) {
   }
 }
 
+void ManyRunsReport::add(const std::string& path, const RunResult& result) {
+  if (style_ == Style::json) {
+    results_.push_back({{"input", path}, {"error", nullptr}});
+    results_.back().update(to_json(result));
+    results_.back().erase("schema");
+  } else if (!result.rankings.empty() || result.files.empty()) {
+    fmt::print("{}\n", printable(path));
+    report_run(result, style_);
+  }
+}
+
+void ManyRunsReport::add_failure(const std::string& path, const std::string& error) {
+  results_.push_back({{"input", path}, {"error", error}, {"outputs", Json::array()}});
+}
+
+void ManyRunsReport::finish() const {
+  if (style_ == Style::json) {
+    print_json({{"schema", kSchema}, {"results", results_}});
+  }
+}
+
 void report_info(const std::string& info, Style style) {
   const Json json = Json::parse(info);
   if (style == Style::json) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "figures.h"
 #include "labels.h"
 #include "lamina/lamina.h"
 
@@ -20,6 +21,21 @@ struct RunResult {
 };
 
 void report_run(const RunResult& result, Style style);
+
+/// The results of many runs. Text is printed as they come, and JSON at the end.
+class ManyRunsReport {
+ public:
+  explicit ManyRunsReport(Style style) : style_(style) {}
+
+  void add(const std::string& path, const RunResult& result);
+  void add_failure(const std::string& path, const std::string& error);
+  void finish() const;
+
+ private:
+  Style style_;
+  Json results_ = Json::array();
+};
+
 void report_info(const std::string& info, Style style);
 void report_devices(const std::vector<Device>& devices, Style style);
 

@@ -85,9 +85,32 @@ Scales scales_of(const std::vector<std::string>& arguments) {
   return scales;
 }
 
+void set_limit(const std::string& argument, Limits& limits) {
+  const auto [name, text] = cut_at(argument, argument.find('='), "--limits", "NAME=N");
+  const std::vector<double> numbers = parse_numbers(text).value_or(std::vector<double>());
+  if (numbers.size() != 1 || numbers[0] < 1 || numbers[0] >= 0x1p63) {
+    refuse("--limits: {} takes a number from 1 up, such as 2e9, not \"{}\"", name, text);
+  }
+  const auto limit = static_cast<std::int64_t>(numbers[0]);
+  if (name == "tensor_bytes") {
+    limits.tensor_bytes = limit;
+  } else if (name == "memory_bytes") {
+    limits.memory_bytes = limit;
+  } else if (name == "nodes") {
+    limits.nodes = limit;
+  } else if (name == "loop_trips") {
+    limits.loop_trips = limit;
+  } else {
+    refuse("--limits has no \"{}\", only tensor_bytes, memory_bytes, nodes and loop_trips", name);
+  }
+}
+
 }  // namespace
 
 void apply_settings(const Settings& settings, Options& options) {
+  for (const std::string& argument : settings.limits) {
+    set_limit(argument, options.limits);
+  }
   options.scales = scales_of(settings.scales);
   for (const std::string& argument : settings.constants) {
     add_constant(argument, options);

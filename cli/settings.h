@@ -19,6 +19,8 @@ struct Settings {
   std::vector<std::string> context;
   /// One file, or each is `NAME=SCALE`.
   std::vector<std::string> scales;
+  /// Each is `NAME=N`.
+  std::vector<std::string> limits;
 };
 
 void apply_settings(const Settings& settings, Options& options);
