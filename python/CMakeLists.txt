@@ -6,6 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NOSTRIP NB_SUPPRESS_WARNINGS
   convert.cpp cuda_tensors.cpp deform_conv.cpp module.cpp)
 target_link_libraries(_native PRIVATE lamina lamina_flags)
+# It must not mix with a shared Lamina in the process.
+target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 lamina_place_modules(_native)
 install(TARGETS _native LIBRARY DESTINATION lamina COMPONENT lamina)
 
