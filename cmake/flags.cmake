@@ -2,6 +2,7 @@
 add_library(lamina_flags INTERFACE)
 target_compile_options(lamina_flags INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare
+  -fno-semantic-interposition -ffunction-sections -fdata-sections
   $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
 
 # The kernels are vectorised and unrolled by hand, so -O3 would only slow the build.

@@ -95,3 +95,38 @@ build_for_tests() {
   make_environment build/venv requirements/build.txt requirements/test.txt
   install_lamina build/venv -Ccmake.define.LAMINA_TESTS=ON -Ccmake.define.LAMINA_WERROR=ON
 }
+
+# build_checked FOLDER CMAKE_ARGUMENT...: the C++ tests, by the second compiler.
+build_checked() {
+  local folder=$1
+  shift
+  install_build_packages libgtest-dev libgmock-dev clang-19 libclang-rt-19-dev llvm-19
+  echo "Building $folder" >&2
+  cmake -S . -B "$folder" -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-19 \
+    -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O1 -gline-tables-only" \
+    -DLAMINA_CLI=OFF -DLAMINA_SHARED=OFF -DLAMINA_TESTS=ON -DLAMINA_WERROR=ON \
+    -DLAMINA_AVX2_ONLY=ON "$@"
+  cmake --build "$folder" --target lamina_tests -- --quiet
+}
+
+# build_sanitized: those tests and the fuzzers in build/sanitize.
+build_sanitized() {
+  if ! grep -qw avx2 /proc/cpuinfo; then
+    echo "The sanitizer build needs a processor with AVX2." >&2
+    exit 1
+  fi
+  build_checked build/sanitize -DLAMINA_SANITIZE=ON -DLAMINA_FUZZ=ON
+  cmake --build build/sanitize --target fuzz_onnx fuzz_npy fuzz_scales -- --quiet
+}
+
+write_fuzz_seeds() {
+  PYTHONPATH=tests build/venv/bin/python -m fuzz.seeds build/fuzz
+}
+
+# run_fuzzer NAME FLAG...: on the inputs in build/fuzz/NAME, which it adds to.
+run_fuzzer() {
+  mkdir -p build/fuzz/found
+  LAMINA_FUZZ_MODEL=build/fuzz/scaled.onnx "build/sanitize/tests/fuzz/fuzz_$1" "build/fuzz/$1" \
+    -artifact_prefix="build/fuzz/found/$1-" -max_len=8192 -len_control=0 -timeout=20 \
+    -rss_limit_mb=4096 -malloc_limit_mb=512 -print_final_stats=1 "${@:2}"
+}

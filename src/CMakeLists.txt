@@ -35,6 +35,11 @@ set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp
 # Highway compiles each of these several times over, by having it include itself.
 list(FILTER sources INCLUDE REGEX "/(cpu|int16)/kernels/")
 set_source_files_properties(${sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(LAMINA_FUZZ)
+  # Counters in the innermost loops would tell the fuzzer nothing, and slow every test.
+  target_compile_options(lamina PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table
+    -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/uncounted.txt)
+endif()
 if(LAMINA_AVX2_ONLY)
   set_source_files_properties(${sources} PROPERTIES
     COMPILE_OPTIONS "-march=haswell;-maes;-DHWY_COMPILE_ONLY_STATIC")

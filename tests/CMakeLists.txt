@@ -1,10 +1,14 @@
 lamina_require(GTest google/googletest release-1.12.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/cuda_emulator/")
+list(FILTER sources EXCLUDE REGEX "/(cuda_emulator|fuzz)/")
 # These call the APIs themselves. A build that lacks a driver fails the other GPU tests.
 if(NOT (LAMINA_GLES AND LAMINA_OPENCL AND LAMINA_VULKAN))
   list(FILTER sources EXCLUDE REGEX "/gpu/(driver_failures|gl_[a-z_]+)_test")
+endif()
+if(CMAKE_CROSSCOMPILING)
+  # Only the processor's kernels differ there, and no GPU driver is at hand.
+  list(FILTER sources EXCLUDE REGEX "/backends/(cuda|cuda_headers|gpu)/")
 endif()
 find_path(CUDA_INCLUDE_DIR nvrtc.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
 if(NOT EXISTS ${CUDA_INCLUDE_DIR}/cuda.h)
@@ -29,6 +33,8 @@ add_test(NAME lamina_tests COMMAND lamina_tests)
 
 add_subdirectory(cuda_emulator)
 add_dependencies(lamina_tests lamina_cuda_emulator)
+
+add_subdirectory(fuzz)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)
 if(LAMINA_GLES)

@@ -1,6 +1,10 @@
 cmake_minimum_required(VERSION 3.25)
 project(lamina_camera_example LANGUAGES CXX)
 
+# The installed copy, or else this checkout.
+if(NOT TARGET lamina::lamina)
+  find_package(lamina QUIET)
+endif()
 if(NOT TARGET lamina::lamina)
   add_subdirectory(../.. lamina)
 endif()

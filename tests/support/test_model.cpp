@@ -1,8 +1,10 @@
 #include "support/test_model.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "base/elements.h"
+#include "base/os.h"
 #include "inspect/difference.h"
 #include "onnx/messages.h"
 
@@ -162,6 +164,13 @@ Session TestModel::load(const Options& options, const Names& outputs, bool fixed
 }
 
 Session TestModel::load(const Options& options) const {
+  static const std::filesystem::path seeds = os::environment("LAMINA_TEST_SEEDS");
+  if (!seeds.empty()) {
+    constexpr size_t kLargestSeed = 8192;
+    if (const std::string bytes = file(outputs_, true); bytes.size() <= kLargestSeed) {
+      std::ofstream(seeds / std::to_string(std::hash<std::string>()(bytes))) << bytes;
+    }
+  }
   return load(options, outputs_, false);
 }
 

@@ -57,7 +57,8 @@ class TestModel {
 
   Shape shape_of(const std::string& name) const;
 
-  /// The model's inputs take any shape.
+  /// The model's inputs take any shape. A small one is also saved for the fuzzer, if
+  /// `LAMINA_TEST_SEEDS` names a folder.
   Session load(const Options& options = {}) const;
   std::string file() const { return file(outputs_, false); }
   Feeds feeds() const;
