@@ -91,7 +91,7 @@ def race(
 
 def row(model: str, precision: str, ours: Timing | str, theirs: Timing | str) -> str:
     both = (ours, theirs)
-    times = [entry if isinstance(entry, str) else f"{entry.run_ms:.4g}" for entry in both]
+    times = [entry if isinstance(entry, str) else f"{entry.run_ms:,.1f}" for entry in both]
     errors = ["" if isinstance(entry, str) else f"{entry.error:.0e}" for entry in both]
     ratio = ""
     if isinstance(ours, Timing) and isinstance(theirs, Timing):
