@@ -86,7 +86,11 @@ void check_stop() {
 
 void note_work(std::int64_t operations) {
   Watch* watch = threads_watch;
-  if (watch != nullptr && (watch->operations_ += operations + 1) >= kOperationsPerLook) {
+  if (watch == nullptr) {
+    return;
+  }
+  watch->operations_ += operations + 1;
+  if (watch->operations_ >= kOperationsPerLook) {
     watch->operations_ = 0;
     check_stop();
   }
