@@ -37,6 +37,19 @@ void apply_epilogue(const Node& node, const Facts& facts, Shape& result) {
   }
 }
 
+/// A tensor without elements takes no memory, but an operator may still make a list for each place
+/// along its other axes.
+void check_if_empty(const Fact& fact) {
+  if (std::ranges::count(fact.shape, 0) > 0) {
+    int64_t bytes = sizeof(int64_t);
+    for (const int64_t size : fact.shape) {
+      bytes *= std::max<int64_t>(size, 1);
+    }
+    check_tensor_bytes(bytes);
+    check_room(bytes);
+  }
+}
+
 void check_output_count(const Node& node, size_t count) {
   if (count < node.outputs.size()) {
     fail<InvalidModel>("it lists {} outputs but has {}", node.outputs.size(), count);
@@ -118,7 +131,11 @@ void evaluate(const Node& node, Facts& facts) {
   note_work(kOperationsPerNode);
   try {
     for (const ValueId id : node.inputs) {
-      if (id != kNoValue && is_container(facts[id].dtype)) {
+      if (id == kNoValue) {
+        continue;
+      }
+      check_if_empty(facts[id]);
+      if (is_container(facts[id].dtype)) {
         if (const auto* op = operator_as<ContainerOperator>(node)) {
           compute_eagerly(node, *op, facts);
           return;

@@ -97,6 +97,12 @@ CASES = {
         "DeviceError",
         "tensor_bytes",
     ),
+    "an empty tensor": (
+        lambda: parsed("<float[0, 99000000000] none = {}> { y = Unique<axis = 1>(none) }"),
+        {},
+        "DeviceError",
+        "tensor_bytes",
+    ),
     "elements": (lambda: wide(1 << 62), {}, "Invalid", "2^40 elements"),
     "the machine's memory": (
         lambda: wide(1 << 40),

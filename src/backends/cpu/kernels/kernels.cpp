@@ -6,7 +6,7 @@ namespace lamina::cpu {
 
 bool has_kernels(Isa isa) {
   constexpr std::array<int64_t, 3> kTargets = {HWY_SSSE3 | HWY_NEON, HWY_AVX2, HWY_AVX3};
-  static const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  static const int64_t usable = (hwy::SupportedTargets() | HWY_NEON) & HWY_TARGETS;
   return (usable & kTargets[static_cast<int>(isa)]) != 0;
 }
 

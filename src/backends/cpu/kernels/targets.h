@@ -3,6 +3,11 @@
 
 #include "backends/cpu/kernels/kernels.h"
 
+#if defined(__aarch64__)
+// Every such processor has NEON. To choose at run time, Highway would also require the
+// cryptographic extension, which some lack. This is its switch for not choosing.
+#define TOOLCHAIN_MISS_SYS_AUXV_H
+#endif
 #define HWY_WANT_SSSE3 1
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SSSE3 | HWY_NEON))
 
