@@ -119,8 +119,11 @@ build_sanitized() {
   cmake --build build/sanitize --target fuzz_onnx fuzz_npy fuzz_scales -- --quiet
 }
 
+# write_fuzz_seeds: into build/fuzz, after build_for_tests.
 write_fuzz_seeds() {
   PYTHONPATH=tests build/venv/bin/python -m fuzz.seeds build/fuzz
+  LAMINA_TEST_SEEDS=build/fuzz/onnx LAMINA_TEST_DRAWS=10 build/release/tests/lamina_tests \
+    --gtest_brief=1 --gtest_filter='All/Cases*avx2*'
 }
 
 # run_fuzzer NAME FLAG...: on the inputs in build/fuzz/NAME, which it adds to.
