@@ -165,7 +165,6 @@ def test_an_input_name_with_an_equals_sign(command):
         (["a=x.npy", "a=x.npy"], "twice"),
         (["x.npy"] * 3, "no input is left"),
         (["x.npy", "b=gone.npy"], '"gone.npy": No such file'),
-        (["x.npy", "."], "Is a directory"),
         (["x.npy", "block.npy"], "[2,3,4]"),
         (["x.npy", "x.npy", "--shape", "a=2"], "but --shape says [2]"),
     ],
@@ -174,6 +173,10 @@ def test_refuses_inputs_that_do_not_match(command, files, words):
     np.save("x.npy", np.float32([5]))
     np.save("block.npy", BLOCK)
     assert words in command.error("run", PAIR, "-i", *files)
+
+
+def test_only_run_takes_a_folder(command):
+    assert "Is a directory" in command.error("explain", PAIR, "-i", ".")
 
 
 def test_warns_that_picture_flags_leave_an_array_alone(command):
