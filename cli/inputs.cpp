@@ -1,5 +1,6 @@
 #include "inputs.h"
 
+#include <algorithm>
 #include <map>
 #include <random>
 

@@ -6,6 +6,7 @@
 
 #include "backends/cases.h"
 #include "backends/cpu/isa.h"
+#include "base/elements.h"
 #include "base/os.h"
 #include "inspect/difference.h"
 #include "support/checks.h"

@@ -1,5 +1,6 @@
 #include "backends/int16/calibration.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 

@@ -8,6 +8,7 @@
 
 #include "backends/gpu/on_each_gpu.h"
 #include "base/elements.h"
+#include "base/shape.h"
 
 namespace lamina::test {
 namespace {
