@@ -14,6 +14,8 @@ struct Case {
   const char* cpu_kernel;
   /// A case that is slow for the reference takes this many times fewer draws.
   int rarity = 1;
+  /// Whether it rounds floats that are often exactly halfway between two integers.
+  bool rounds_ties = false;
 };
 
 inline void PrintTo(const Case& entry, std::ostream* stream) {

@@ -29,6 +29,12 @@ int draws() {
   return text.empty() ? kUsualDraws : std::stoi(text);
 }
 
+bool uses_float_winograd(const TestModel& model, const Options& options) {
+  return std::ranges::any_of(kernels_of(model, options), [](const std::string& kernel) {
+    return kernel.starts_with("conv_winograd");
+  });
+}
+
 class Cases : public testing::TestWithParam<std::tuple<TestTarget, Case>> {};
 
 TEST_P(Cases, MatchTheReference) {
@@ -39,9 +45,16 @@ TEST_P(Cases, MatchTheReference) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     TestModel model(seed);
     entry.draw(model);
-    const Options options{
-        .backend = target.backend, .threads = 1 + seed % 3, .fuse = seed % 7 != 6};
-    ASSERT_TRUE(matches_reference(model, options));
+    const Options options{.backend = target.backend,
+                          .threads = 1 + seed % 3,
+                          .fuse = seed % 7 != 6,
+                          .fallback = false};
+    if (entry.rounds_ties && uses_float_winograd(model, options)) {
+      // Its last bits decide a tie, so each step is held to the reference on its own inputs.
+      ASSERT_TRUE(verifies_each_step(model.load(options), model.feeds()));
+    } else {
+      ASSERT_TRUE(matches_reference(model, options));
+    }
     if (std::ranges::count(kernels, entry.cpu_kernel) == 0) {
       kernels = kernels_of(model, options);
     }

@@ -246,7 +246,7 @@ std::vector<Case> quantized_cases() {
       {"dequantize", [](TestModel& m) { add_conversion(m, false); }, "dequantize"},
       {"dynamic_quantize", dynamic_quantize, "dynamic_quantize"},
       {"dynamic_layer", dynamic_layer, "quantized_matmul"},
-      {"quantized_block", quantized_block, "quantized_elementwise"},
+      {"quantized_block", quantized_block, "quantized_elementwise", 1, true},
       {"quantized_linear_layer", quantized_linear_layer, "quantized_matmul"},
   };
 }
