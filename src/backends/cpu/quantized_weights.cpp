@@ -16,84 +16,68 @@ struct PanelEntry {
   int64_t spills_offset;
 };
 
-/// A panel's steps of four signed bytes a column, before it is known how much room they need.
-class PanelDraft {
+/// Reads the steps of one panel from a matrix, in their order, and sums its columns.
+class StepReader {
  public:
-  PanelDraft(int64_t width, int64_t steps)
-      : row_bytes_(4 * width), steps_(steps), bytes_((1 + steps) * row_bytes_) {}
+  StepReader(const ByteMatrices& matrices, const uint8_t* first_column, int64_t columns,
+             DType dtype)
+      : matrices_(matrices),
+        from_(first_column),
+        columns_(columns),
+        flip_(dtype == DType::uint8 ? 0 : 0x80) {}
 
-  std::byte* data() { return reinterpret_cast<std::byte*>(bytes_.data()); }
-  int64_t steps() const { return steps_; }
-  int64_t spill_count() const { return std::ssize(spills_); }
-  int64_t weight_bytes() const { return std::ssize(bytes_); }
-  int64_t bytes() const { return round_up(weight_bytes() + 4 * spill_count(), os::kAlignment); }
-
-  /// Moves into spills whatever could saturate a 16-bit sum over `span` steps.
-  void split(int64_t span) {
-    const int64_t all_steps = steps_;
-    steps_ -= steps_ % span;
-    std::vector<int8_t> left(span * row_bytes_);
-    for (int64_t first = 0; first < all_steps; first += span) {
-      const int64_t count = std::min(span, all_steps - first);
-      int8_t* rows = &bytes_[(1 + first) * row_bytes_];
-      std::copy_n(rows, count * row_bytes_, left.data());
-      if (count < span) {
-        // A last step without a partner becomes a spill.
-        bytes_.erase(bytes_.begin() + (1 + first) * row_bytes_,
-                     bytes_.begin() + (2 + first) * row_bytes_);
-      } else {
-        take(left.data(), count, rows);
+  /// Four bytes for each column. Terms beyond the last are zero.
+  template <class T>
+  void read(T* row) {
+    constexpr int kTerms = 4 / sizeof(T);
+    std::array<int64_t, kTerms> offsets{};
+    std::array<int, kTerms> masks{};
+    for (int term = 0; term < kTerms && tap_ < matrices_.taps; ++term) {
+      offsets[term] = channel_ * matrices_.channel_stride + tap_;
+      masks[term] = -1;
+      if (++channel_ == matrices_.channels) {
+        channel_ = 0;
+        ++tap_;
       }
-      for (int64_t step = 0; step < count; ++step) {
-        const std::span row(&left[step * row_bytes_], row_bytes_);
-        while (std::ranges::any_of(row, [](int8_t weight) { return weight != 0; })) {
-          bytes_.resize(bytes_.size() + row_bytes_);
-          take(row.data(), 1, &bytes_[bytes_.size() - row_bytes_]);
-          spills_.push_back(static_cast<int32_t>(4 * (first + step)));
-        }
+    }
+    const int64_t stride = matrices_.column_stride;
+    const int flip = flip_;
+    const uint8_t* source = from_;
+    for (uint32_t& sum : std::span(sums_).first(columns_)) {
+      int total = 0;
+#pragma GCC unroll 4
+      for (int term = 0; term < kTerms; ++term) {
+        const int weight = ((source[offsets[term]] ^ flip) - 128) & masks[term];
+        *row++ = static_cast<T>(weight);
+        total += weight;
       }
+      sum += total;
+      source += stride;
     }
   }
 
-  void write(std::byte* to) const {
-    std::memcpy(to, bytes_.data(), bytes_.size());
-    std::ranges::copy(spills_, reinterpret_cast<int32_t*>(to + bytes_.size()));
-  }
+  void write_sums(std::byte* to, int64_t width) const { std::memcpy(to, sums_.data(), 4 * width); }
 
  private:
-  /// Moves as much as is safe. Inputs are at most 255, and 255 times 128 fits 16 bits, so the
-  /// weights of either sign that meet in one sum may add up to that.
-  void take(int8_t* from, int64_t steps, int8_t* to) const {
-    for (int64_t pair = 0; pair < row_bytes_; pair += 2) {
-      int low = -128;
-      int high = 128;
-      for (int64_t term = 0; term < 2 * steps; ++term) {
-        const int64_t at = term / 2 * row_bytes_ + pair + term % 2;
-        const int taken = std::min(std::max<int>(from[at], low), high);
-        low -= std::min(taken, 0);
-        high -= std::max(taken, 0);
-        to[at] = static_cast<int8_t>(taken);
-        from[at] = static_cast<int8_t>(from[at] - taken);
-      }
-    }
-  }
-
-  int64_t row_bytes_;
-  int64_t steps_;
-  std::vector<int8_t> bytes_;
-  std::vector<int32_t> spills_;
+  const ByteMatrices& matrices_;
+  const uint8_t* from_;
+  int64_t columns_;
+  int flip_;
+  int64_t tap_ = 0;
+  int64_t channel_ = 0;
+  std::array<uint32_t, QuantizedKernels::kWidestPanel> sums_{};
 };
 
 class PanelPacker {
  public:
   PanelPacker(const Kernels& kernels, const ByteMatrices& matrices, DType dtype)
-      : matrices_(matrices),
+      : kernels_(&quantized_kernels(kernels.isa)),
+        matrices_(matrices),
+        dtype_(dtype),
         lanes_(kernels.lanes),
-        panel_columns_(quantized_kernels(kernels.isa).panel_columns),
+        panel_columns_(kernels_->panel_columns),
         panels_each_(divide_up(matrices.columns, panel_columns_)),
-        flip_(dtype == DType::uint8 ? 0x80 : 0),
-        plain_(has_vnni(kernels.isa) ? Dot::vnni : Dot::pairs),
-        has_quads_(quantized_kernels(kernels.isa).multiply[static_cast<int>(Dot::quads)]) {}
+        plain_(has_vnni(kernels.isa) ? Dot::vnni : Dot::pairs) {}
 
   Dot plain_dot() const { return plain_; }
 
@@ -104,12 +88,11 @@ class PanelPacker {
 
   /// Allocates nothing.
   void pack_plain(const uint8_t* from, std::byte* to, Team& team) const {
-    for_each_item(team, panels(), matrices_.depth() * panel_columns_, [&](int64_t panel, int) {
+    for_each_panel(team, [&](int64_t panel, int) {
       const int64_t offset = entries_bytes() +
                              panel / panels_each_ * plain_bytes(matrices_.columns) +
                              plain_bytes(first_column(panel));
       reinterpret_cast<PanelEntry*>(to)[panel] = {plain_, offset, steps(plain_), 0, offset};
-      std::memset(to + offset, 0, plain_bytes(width(panel)));
       if (plain_ == Dot::pairs) {
         gather<int16_t>(from, panel, to + offset);
       } else {
@@ -119,8 +102,8 @@ class PanelPacker {
   }
 
   void pack_best(const uint8_t* from, std::byte* to, Team& team) const {
-    const Dot dot = plain_ == Dot::pairs && has_quads_ ? choose(from) : plain_;
-    if (dot == plain_ || !pack_split(dot, from, to)) {
+    const Dot dot = plain_ == Dot::pairs && can_split() ? choose(from) : plain_;
+    if (dot == plain_ || !pack_split(dot, from, to, team)) {
       pack_plain(from, to, team);
     }
   }
@@ -138,35 +121,66 @@ class PanelPacker {
     return 4 * round_up(count, lanes_) * (1 + steps(plain_));
   }
 
-  /// Fills in a panel that is all zeros.
+  bool can_split() const { return kernels_->multiply[static_cast<int>(Dot::quads)] != nullptr; }
+
+  /// The steps whose products meet in one 16-bit sum.
+  static int64_t span(Dot dot) { return dot == Dot::octets ? 2 : 1; }
+
+  /// A last step without a partner becomes a spill.
+  int64_t whole_steps(Dot dot) const { return steps(dot) - steps(dot) % span(dot); }
+
+  StepReader reader(const uint8_t* from, int64_t panel) const {
+    return {matrices_,
+            from + panel / panels_each_ * matrices_.columns * matrices_.depth() +
+                first_column(panel) * matrices_.column_stride,
+            columns(panel), dtype_};
+  }
+
   template <class T>
   void gather(const uint8_t* from, int64_t panel, std::byte* to) const {
-    constexpr int64_t kTerms = 4 / sizeof(T);
-    const auto [count, all_columns, taps, channels, column_stride, channel_stride] = matrices_;
-    from +=
-        panel / panels_each_ * all_columns * taps * channels + first_column(panel) * column_stride;
-    auto* sums = reinterpret_cast<uint32_t*>(to);
-    const int64_t row_size = kTerms * width(panel);
-    const int64_t used = columns(panel);
-    const uint8_t flip = flip_;
-    for (int64_t tap = 0, term = 0; tap < taps; ++tap) {
-      for (int64_t channel = 0; channel < channels; ++channel, ++term) {
-        const uint8_t* source = from + channel * channel_stride + tap;
-        T* target = reinterpret_cast<T*>(to) + (1 + term / kTerms) * row_size + term % kTerms;
-        for (int64_t column = 0; column < used; ++column) {
-          const int weight = (source[column * column_stride] ^ flip ^ 0x80) - 128;
-          target[column * kTerms] = static_cast<T>(weight);
-          sums[column] += weight;
+    std::memset(to, 0, plain_bytes(width(panel)));
+    StepReader weights = reader(from, panel);
+    for (int64_t step = 1; step <= steps(plain_); ++step) {
+      weights.read(reinterpret_cast<T*>(to + 4 * step * width(panel)));
+    }
+    weights.write_sums(to, width(panel));
+  }
+
+  /// Moves into spills whatever could saturate a 16-bit sum, and gives their number. Only that,
+  /// if `to` is null.
+  int64_t split(Dot dot, const uint8_t* from, int64_t panel, std::byte* to = nullptr,
+                int32_t* spills = nullptr) const {
+    const int64_t row_bytes = 4 * width(panel);
+    std::array<int8_t, 8 * QuantizedKernels::kWidestPanel> left{};
+    std::array<int8_t, 8 * QuantizedKernels::kWidestPanel> discarded;
+    const auto place = [&](int64_t step) {
+      return to != nullptr ? reinterpret_cast<int8_t*>(to) + (1 + step) * row_bytes
+                           : discarded.data();
+    };
+    StepReader weights = reader(from, panel);
+    int64_t spill_count = 0;
+    for (int64_t first = 0, end = steps(dot); first < end; first += span(dot)) {
+      const int64_t count = std::min(span(dot), end - first);
+      for (int64_t step = 0; step < count; ++step) {
+        weights.read(&left[step * row_bytes]);
+      }
+      if (count == span(dot) && !kernels_->take_safe(left.data(), count, row_bytes, place(first))) {
+        continue;
+      }
+      for (int64_t step = 0; step < count; ++step) {
+        int8_t* row = &left[step * row_bytes];
+        for (bool any = std::any_of(row, row + row_bytes, std::identity()); any; ++spill_count) {
+          any = kernels_->take_safe(row, 1, row_bytes, place(whole_steps(dot) + spill_count));
+          if (to != nullptr) {
+            spills[spill_count] = static_cast<int32_t>(4 * (first + step));
+          }
         }
       }
     }
-  }
-
-  PanelDraft draft(Dot dot, const uint8_t* from, int64_t panel) const {
-    PanelDraft result(width(panel), steps(dot));
-    gather<int8_t>(from, panel, result.data());
-    result.split(dot == Dot::octets ? 2 : 1);
-    return result;
+    if (to != nullptr) {
+      weights.write_sums(to, width(panel));
+    }
+    return spill_count;
   }
 
   /// From a few of the panels.
@@ -179,38 +193,49 @@ class PanelPacker {
       costs[static_cast<int>(Dot::pairs)] +=
           kPairsCost * static_cast<double>(steps(Dot::pairs)) / 2;
       for (const Dot dot : {Dot::quads, Dot::octets}) {
-        const PanelDraft sample = draft(dot, from, panel);
         costs[static_cast<int>(dot)] +=
-            (dot == Dot::octets ? kOctetsCost : 1) * static_cast<double>(sample.steps()) +
-            static_cast<double>(sample.spill_count());
+            (dot == Dot::octets ? kOctetsCost : 1) * static_cast<double>(whole_steps(dot)) +
+            static_cast<double>(split(dot, from, panel));
       }
     }
     return static_cast<Dot>(std::ranges::min_element(costs) - costs.begin());
   }
 
-  /// Gives false if the spills are too many.
-  bool pack_split(Dot dot, const uint8_t* from, std::byte* to) const {
+  /// Counts each panel's spills, to know where it lies. Gives false if they are too many.
+  bool pack_split(Dot dot, const uint8_t* from, std::byte* to, Team& team) const {
+    auto* entries = reinterpret_cast<PanelEntry*>(to);
+    for_each_panel(team, [&](int64_t panel, int) {
+      entries[panel] = {dot, 0, whole_steps(dot), split(dot, from, panel), 0};
+    });
     int64_t offset = entries_bytes();
     for (int64_t panel = 0; panel < panels(); ++panel) {
-      const PanelDraft made = draft(dot, from, panel);
-      if (offset + made.bytes() > bytes()) {
-        return false;
-      }
-      reinterpret_cast<PanelEntry*>(to)[panel] = {dot, offset, made.steps(), made.spill_count(),
-                                                  offset + made.weight_bytes()};
-      made.write(to + offset);
-      offset += made.bytes();
+      PanelEntry& entry = entries[panel];
+      entry.offset = offset;
+      entry.spills_offset = offset + 4 * width(panel) * (1 + entry.steps + entry.spill_count);
+      offset = round_up(entry.spills_offset + 4 * entry.spill_count, os::kAlignment);
     }
+    if (offset > bytes()) {
+      return false;
+    }
+    for_each_panel(team, [&](int64_t panel, int) {
+      split(dot, from, panel, to + entries[panel].offset,
+            reinterpret_cast<int32_t*>(to + entries[panel].spills_offset));
+    });
     return true;
   }
 
+  template <class Work>
+  void for_each_panel(Team& team, const Work& work) const {
+    for_each_item(team, panels(), matrices_.depth() * panel_columns_, work);
+  }
+
+  const QuantizedKernels* kernels_;
   ByteMatrices matrices_;
+  DType dtype_;
   int64_t lanes_;
   int64_t panel_columns_;
   int64_t panels_each_;
-  uint8_t flip_;
   Dot plain_;
-  bool has_quads_;
 };
 
 struct DepthwisePacker {

@@ -91,34 +91,37 @@ class ByteWinograd {
 
   /// The panels' sums of weights stay zero, since the inputs' transform takes off the zero point.
   void pack(const Tensor& weight, const Tensor& zeros, int64_t first, std::byte* to) const {
-    const auto value = [](const Tensor& bytes, int64_t index) {
-      return bytes.dtype() == DType::int8 ? static_cast<const int8_t*>(bytes.data())[index]
-                                          : static_cast<const uint8_t*>(bytes.data())[index];
+    const auto value = [](const Tensor& bytes) {
+      const int flip = bytes && bytes.dtype() == DType::int8 ? 0x80 : 0;
+      return [flip, data = static_cast<const uint8_t*>(bytes.data())](int64_t index) {
+        return (data[index] ^ flip) - flip;
+      };
     };
-    const auto transform = [](int a, int b, int c) {
-      return std::array{2 * a, a + b + c, a - b + c, 2 * c};
-    };
+    const auto weight_at = value(weight);
     const int64_t width = panel_width(first);
+    const int64_t count = std::min(width, columns_ - first);
+    std::array<int, QuantizedKernels::kWidestPanel> zero_points{};
+    for (int64_t column = 0; zeros && column < count; ++column) {
+      zero_points[column] = value(zeros)(zeros.size() > 1 ? first + column : 0);
+    }
     const int64_t position_size = 2 * (1 + steps_) * width;
     auto* panel = reinterpret_cast<int16_t*>(to + panel_offset(first, 0));
-    std::fill_n(panel, kBytePositions * position_size, 0);
-    for (int64_t channel = 0; channel < windows_.channels(); ++channel) {
-      for (int64_t column = first; column < std::min(first + width, columns_); ++column) {
-        const int zero = zeros ? value(zeros, zeros.size() > 1 ? column : 0) : 0;
-        const auto line = [&](int64_t y) {
-          const int64_t at = (column * windows_.channels() + channel) * 9 + 3 * y;
-          return transform(value(weight, at) - zero, value(weight, at + 1) - zero,
-                           value(weight, at + 2) - zero);
-        };
-        const std::array lines = {line(0), line(1), line(2)};
-        int16_t* target = panel + 2 * ((1 + channel / 2) * width + column - first) + channel % 2;
-        for (int x = 0; x < 4; ++x) {
-          const std::array down = transform(lines[0][x], lines[1][x], lines[2][x]);
-          for (int y = 0; y < 4; ++y) {
-            target[(4 * y + x) * position_size] = static_cast<int16_t>(down[y]);
-          }
+    for (int64_t position = 0; position < kBytePositions; ++position) {
+      std::fill_n(panel + position * position_size, 2 * width, 0);
+    }
+    const int64_t channels = windows_.channels();
+    std::array<int16_t, 9 * 2 * QuantizedKernels::kWidestPanel> taps{};
+    for (int64_t step = 0; step < steps_; ++step) {
+      for (int64_t lane = 0; lane < 2 * count; ++lane) {
+        const int64_t channel = 2 * step + lane % 2;
+        const int64_t at = ((first + lane / 2) * channels + channel) * 9;
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          taps[tap * 2 * width + lane] = static_cast<int16_t>(
+              channel < channels ? weight_at(at + tap) - zero_points[lane / 2] : 0);
         }
       }
+      kernels_->winograd_weights(taps.data(), 2 * width, panel + 2 * (1 + step) * width,
+                                 position_size);
     }
   }
 

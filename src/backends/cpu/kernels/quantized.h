@@ -98,11 +98,16 @@ struct ByteSum {
 struct QuantizedKernels {
   /// The channels that `depthwise` takes at a time, and the fewest that it takes.
   static constexpr int64_t kDepthwiseBlock = 16;
+  /// On any instruction set.
+  static constexpr int64_t kWidestPanel = 64;
 
   /// The most columns in a panel.
   int64_t panel_columns = 0;
   /// By `Dot`. Null for a form that this instruction set lacks; for `vnni`, see `has_vnni` too.
   std::array<void (*)(const ByteProduct& product), 4> multiply{};
+  /// Moves as much of some steps of weights into `safe` as cannot saturate one 16-bit sum, and
+  /// gives whether any is left. A row is a whole number of vectors.
+  bool (*take_safe)(int8_t* left, int64_t steps, int64_t row_bytes, int8_t* safe) = nullptr;
 
   /// Copies rows of `count` bytes, each XORed with `flip` and, if `widens`, made 16 bits wide.
   /// A null `from` stands for zeros.
@@ -118,7 +123,11 @@ struct QuantizedKernels {
                     int64_t stride) = nullptr;
   void (*max_pool)(const ByteWindow& window, uint8_t* to, int64_t stride) = nullptr;
 
-  /// F(2x2, 3x3), from windows of 4x4 with at least `kDepthwiseBlock` channels, less `zero`. Each
+  /// F(2x2, 3x3), doubled along each axis, from a row of `count` weights for each of the 9 taps.
+  /// That is a whole number of vectors.
+  void (*winograd_weights)(const int16_t* taps, int64_t count, int16_t* to,
+                           int64_t position_stride) = nullptr;
+  /// From windows of 4x4 with at least `kDepthwiseBlock` channels, less `zero`. Each
   /// of the 16 positions gets a row for each window.
   void (*winograd_input)(const ByteWindow& window, int32_t zero, int16_t* to, int64_t stride,
                          int64_t position_stride) = nullptr;

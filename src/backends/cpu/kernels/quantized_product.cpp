@@ -222,7 +222,40 @@ void subtract_outer(const Sums& sums, const int32_t* rows, const int32_t* column
   }
 }
 
+/// Inputs are at most 255, and 255 times 128 fits 16 bits, so the weights of either sign that meet
+/// in one sum may add up to that.
+bool take_safe(int8_t* left, int64_t steps, int64_t row_bytes, int8_t* safe) {
+  constexpr hn::Repartition<int8_t, Tag> kByteTag;
+  constexpr hn::Repartition<int16_t, Tag> kPairTag;
+  const auto none = hn::Zero(kPairTag);
+  auto any = hn::Zero(kByteTag);
+  for (int64_t first = 0; first < row_bytes; first += 4 * kLanes) {
+    auto low = hn::Set(kPairTag, -128);
+    auto high = hn::Set(kPairTag, 128);
+    const auto fit = [&](auto weights) LAMINA_LAMBDA {
+      const auto part = hn::Min(hn::Max(weights, low), high);
+      low -= hn::Min(part, none);
+      high -= hn::Max(part, none);
+      return part;
+    };
+    for (int64_t at = first; at < steps * row_bytes; at += row_bytes) {
+      const auto bytes = hn::LoadU(kByteTag, left + at);
+      const auto pairs = hn::BitCast(kPairTag, bytes);
+      const auto even = fit(hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)));
+      const auto odd = fit(hn::ShiftRight<8>(pairs));
+      const auto taken =
+          hn::BitCast(kByteTag, (even & hn::Set(kPairTag, 0xFF)) | hn::ShiftLeft<8>(odd));
+      hn::StoreU(taken, kByteTag, safe + at);
+      hn::StoreU(bytes - taken, kByteTag, left + at);
+      any |= bytes - taken;
+    }
+  }
+  return !hn::AllTrue(kByteTag, any == hn::Zero(kByteTag));
+}
+
 void install(QuantizedKernels& kernels) {
+  static_assert(kPanelVectors * kLanes <= QuantizedKernels::kWidestPanel);
+  kernels.take_safe = take_safe;
   kernels.panel_columns = kPanelVectors * kLanes;
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   kernels.multiply = {multiply<Dot::pairs>, multiply<Dot::quads>, multiply<Dot::octets>,

@@ -214,7 +214,30 @@ void winograd_output(const Sums& sums, int64_t position_stride, int32_t* upper, 
   }
 }
 
+void winograd_weights(const int16_t* taps, int64_t count, int16_t* to, int64_t position_stride) {
+  constexpr hn::Repartition<int16_t, Tag> kWeightTag;
+  using Weights = hn::Vec<decltype(kWeightTag)>;
+  const auto transform = [](Weights a, Weights b, Weights c) LAMINA_LAMBDA {
+    return std::array{a + a, a + c + b, a + c - b, c + c};
+  };
+  for (int64_t at = 0; at < count; at += 2 * kLanes) {
+    const auto line = [&](int64_t y) LAMINA_LAMBDA {
+      const int16_t* from = taps + 3 * y * count + at;
+      return transform(hn::LoadU(kWeightTag, from), hn::LoadU(kWeightTag, from + count),
+                       hn::LoadU(kWeightTag, from + 2 * count));
+    };
+    const std::array lines = {line(0), line(1), line(2)};
+    for (int x = 0; x < 4; ++x) {
+      const std::array down = transform(lines[0][x], lines[1][x], lines[2][x]);
+      for (int y = 0; y < 4; ++y) {
+        hn::StoreU(down[y], kWeightTag, to + (4 * y + x) * position_stride + at);
+      }
+    }
+  }
+}
+
 void install(QuantizedKernels& kernels) {
+  kernels.winograd_weights = winograd_weights;
   kernels.depthwise = depthwise;
   kernels.max_pool = max_pool<>;
   kernels.winograd_input = winograd_input;
