@@ -43,7 +43,7 @@ HWY_NOINLINE Vector apply_rare(const GateFunction& function, Vector x) {
 
 HWY_INLINE Vector apply(const GateFunction& function, Vector x) {
   if (function.kind == Kind::sigmoid) {
-    return splat(1) / (splat(1) + exp(hn::Neg(x)));
+    return splat(1) / over_sigmoid(x);
   }
   return HWY_LIKELY(function.kind == Kind::tanh) ? tanh(x) : apply_rare(function, x);
 }

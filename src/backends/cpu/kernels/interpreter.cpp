@@ -58,6 +58,17 @@ Vector power(Vector a, Vector b) {
   return hn::Load(kTag, bases);
 }
 
+/// In two passes. As one, the formula is so long that the processor cannot work on enough vectors
+/// at a time.
+HWY_NOINLINE void map_gelu(const Block& to, const Stream& from) {
+  HWY_ALIGN float logarithms[kChunk];
+  const int64_t stride = round_up(to.columns, kLanes);
+  map({logarithms, stride, to.rows, to.columns}, {from},
+      [](Vector x) LAMINA_LAMBDA { return log_of_tail(x); });
+  map(to, {from, {logarithms, stride, 1}},
+      [](Vector x, Vector logarithm) LAMINA_LAMBDA { return gelu(x, logarithm); });
+}
+
 #define LAMINA_CASE(name, parameters, formula) \
   case Function::name:                         \
     return map(to, arguments, [] parameters LAMINA_LAMBDA { return formula; })
@@ -83,16 +94,17 @@ void execute(Function function, const Block& to, const Arguments& arguments) {
     LAMINA_CASE(log1p, (V a), log1p(a));
     LAMINA_CASE(tanh, (V a), tanh(a));
     LAMINA_CASE(erf, (V a), erf(a));
-    LAMINA_CASE(sigmoid, (V a), splat(1) / (splat(1) + exp(hn::Neg(a))));
+    LAMINA_CASE(sigmoid, (V a), splat(1) / over_sigmoid(a));
     LAMINA_CASE(floor, (V a), hn::Floor(a));
     LAMINA_CASE(ceil, (V a), hn::Ceil(a));
     LAMINA_CASE(round, (V a), hn::Round(a));
     LAMINA_CASE(relu, (V a), at_least(a, zero()));
     LAMINA_CASE(clip, (V a, V b, V c), minimum(maximum(a, b), c));
     LAMINA_CASE(leaky_relu, (V a, V b), hn::IfThenElse(a < zero(), a * b, a));
-    LAMINA_CASE(swish, (V a), a / (splat(1) + exp(hn::Neg(a))));
+    LAMINA_CASE(swish, (V a), a / over_sigmoid(a));
     LAMINA_CASE(hard_swish, (V a), a * clamp(polynomial(a, 0.5F, 1.F / 6), zero(), splat(1)));
-    LAMINA_CASE(gelu, (V a), gelu(a));
+    case Function::gelu:
+      return map_gelu(to, arguments[0]);
     default:
       HWY_ABORT("the CPU interpreter was given a function that is not native");
   }

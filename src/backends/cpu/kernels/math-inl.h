@@ -40,6 +40,11 @@ HWY_INLINE Vector paired_polynomial(Vector x, float first, float second, Rest...
   }
 }
 
+/// The power of two whose exponent field is in the low bits of x.
+HWY_INLINE Vector as_exponent_field(Vector x) {
+  return hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), x)));
+}
+
 /// Half the instructions of Highway's, since it gives zero below 2^-125 where that gives denormals.
 HWY_INLINE Vector exp(Vector x) {
   // e^x = 2^(n-1) 2 e^r with r = x - n ln 2. The bounds take the exponent field of 2^(n-1) to 0 and
@@ -49,8 +54,7 @@ HWY_INLINE Vector exp(Vector x) {
   const Vector rounder = splat(0x1.8p23F + 126);
   const Vector rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder);
   const Vector n = rounded - rounder;
-  const hn::RebindToUnsigned<Tag> bits;
-  const Vector scale = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
+  const Vector scale = as_exponent_field(rounded);
   // ln 2 in two parts, of which the first times n is exact.
   const Vector r = hn::MulAdd(n, splat(2.12194440e-4F), hn::MulAdd(n, splat(-0.693359375F), x));
   // A minimax fit over |r| <= ln 2 / 2, with a relative error of 9.2e-8.
@@ -75,8 +79,7 @@ HWY_INLINE Vector small_power_of_two(Vector x, Vector factor) {
   const Vector rounder = splat(0x1.8p23F + 127);
   const Vector rounded = hn::MulAdd(x, factor, rounder);
   const Vector fraction = hn::MulAdd(x, factor, rounder - rounded);
-  const hn::RebindToUnsigned<Tag> bits;
-  const Vector scale = hn::BitCast(kTag, hn::ShiftLeft<23>(hn::BitCast(bits, rounded)));
+  const Vector scale = as_exponent_field(rounded);
   // A minimax fit over [-0.5, 0.5], with a relative error of 9.2e-8.
   return scale * paired_polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F,
                                    0.009671518F, 0.0013264742F);
@@ -89,6 +92,19 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
   // AVX-512's instructions take any exponent.
   return small_power_of_two<kRough>(HWY_TARGET == HWY_AVX3 ? x : at_least(x, splat(-88)),
                                     splat(std::numbers::log2e_v<float>));
+}
+
+/// 1 + e^-x, which is one over the sigmoid. The relative error grows with -x, to 1e-6 at -70.
+HWY_INLINE Vector over_sigmoid(Vector x) {
+  // As in `small_power_of_two`. The bounds take the exponent field to 255 and to 0.
+  x = clamp(x, splat(-88.7F), splat(88));
+  const Vector factor = splat(-std::numbers::log2e_v<float>);
+  const Vector rounder = splat(0x1.8p23F + 127);
+  const Vector rounded = hn::MulAdd(x, factor, rounder);
+  const Vector fraction = hn::MulAdd(x, factor, rounder - rounded);
+  const Vector power = polynomial(fraction, 1.F, 0.693146978F, 0.24022242F, 0.0555073376F,
+                                  0.009671518F, 0.0013264742F);
+  return hn::MulAdd(as_exponent_field(rounded), power, splat(1));
 }
 
 HWY_INLINE Vector expm1(Vector x) {
@@ -130,13 +146,17 @@ HWY_INLINE Vector erf(Vector x) {
   return hn::IfThenElse(hn::Abs(x) < splat(0.75F), near_zero, far);
 }
 
-HWY_INLINE Vector gelu(Vector x) {
-  // A weighted minimax fit of log2 of the normal distribution's tail, which leaves that within
-  // 3.6e-8. At the bound it is -127, which makes the tail zero.
-  const Vector t = at_most(hn::Abs(x), splat(11.5883F));
-  const Vector logarithm =
-      paired_polynomial(t, -1.F, -1.15110838F, -0.459170724F, -0.0526378174F, 0.00730468528F,
-                        -3.4639613e-4F, -9.07558479e-5F, 1.7836734e-5F, -9.50780636e-7F);
+/// log2 of the normal distribution's tail beyond |x|.
+HWY_INLINE Vector log_of_tail(Vector x) {
+  // A weighted minimax fit, which leaves the tail within 3.6e-8. At the bound it is -127, which
+  // makes the tail zero.
+  return polynomial(at_most(hn::Abs(x), splat(11.5883F)), -1.F, -1.15110838F, -0.459170724F,
+                    -0.0526378174F, 0.00730468528F, -3.4639613e-4F, -9.07558479e-5F, 1.7836734e-5F,
+                    -9.50780636e-7F);
+}
+
+/// From x and its `log_of_tail`.
+HWY_INLINE Vector gelu(Vector x, Vector logarithm) {
   const Vector tail = small_power_of_two(logarithm, splat(1));
   return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
 }
