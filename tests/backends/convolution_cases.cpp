@@ -18,6 +18,8 @@ struct Convolution {
   Shape dilations;
   int64_t groups = 1;
   bool transposed = false;
+  /// Of a leaky ReLU before it.
+  float slope = 1;
 };
 
 void add_convolution(TestModel& m, Convolution c) {
@@ -38,6 +40,9 @@ void add_convolution(TestModel& m, Convolution c) {
   }
   Attributes attributes{{"strides", c.strides}, {"dilations", c.dilations}, {"group", c.groups}};
   std::string x = m.input_in_any_layout(shape);
+  if (c.slope != 1) {
+    x = m.node("LeakyRelu", {x}, {{"alpha", c.slope}});
+  }
   if (!c.transposed && m.one_in(3)) {
     pads.insert(pads.begin() + axes, {0, 0});
     pads.insert(pads.begin(), {0, 0});
@@ -162,6 +167,16 @@ void long_line(TestModel& m) {
   add_convolution(m, c);
 }
 
+/// A kernel may apply some slopes as it reads.
+void activated(TestModel& m) {
+  const int64_t axes = m.between(1, 2);
+  Convolution c{m.between(17, 40), m.between(30, 60), m.sizes(axes, 14, axes == 1 ? 150 : 18),
+                m.sizes(axes, 4, 5)};
+  c.transposed = m.one_in(3);
+  c.slope = m.pick({0.1F, 0.2F, 0.9F, 0.F, -0.5F, 2.F});
+  add_convolution(m, c);
+}
+
 /// On few channels, whose strands lie side by side.
 void long_first_layer(TestModel& m) {
   const int64_t stride = m.between(1, 4);
@@ -191,6 +206,41 @@ void transposed_line(TestModel& m) {
                 {m.between(60, 130)},
                 {stride * m.between(2, 4) - m.between(0, 1)},
                 {stride}};
+  c.groups = m.pick({1, 1, 2});
+  c.transposed = true;
+  add_convolution(m, c);
+}
+
+/// Kernels that are wide as well as tall, so that neighbouring tiles read the same pixels.
+void wide_window(TestModel& m) {
+  const int64_t axes = m.pick({2, 2, 2, 3});
+  Convolution c{m.pick({3, 5, 16, 21}), m.between(30, 70), m.sizes(axes, 1, 2), m.sizes(axes, 1, 2),
+                m.sizes(axes, 1, 2)};
+  for (const int64_t axis : {m.between(0, axes - 2), axes - 1}) {
+    c.size[axis] = m.pick({7, 8, 14, 16, 27});
+    c.kernel[axis] = m.between(4, 7);
+  }
+  c.size.back() = m.one_in(4) ? m.between(1, 5) : c.size.back();
+  c.groups = m.pick({1, 1, 1, 2});
+  add_convolution(m, c);
+}
+
+/// As in the last layer of a network that makes pictures.
+void wide_to_few(TestModel& m) {
+  Convolution c{16 * m.between(1, 3), m.between(1, 4), m.sizes(2, 14, 40), m.sizes(2, 5, 11)};
+  c.groups = m.pick({1, 1, 2});
+  add_convolution(m, c);
+}
+
+void transposed_window(TestModel& m) {
+  const int64_t axes = m.pick({2, 2, 2, 3});
+  Convolution c{m.between(30, 50), m.between(17, 40), m.sizes(axes, 1, 2), m.sizes(axes, 1, 3),
+                m.sizes(axes, 1, 2)};
+  for (const int64_t axis : {m.between(0, axes - 2), axes - 1}) {
+    c.size[axis] = m.between(5, 16);
+    c.strides[axis] = m.between(1, 3);
+    c.kernel[axis] = c.strides[axis] * m.between(2, 3) - (m.one_in(4) ? 1 : 0);
+  }
   c.groups = m.pick({1, 1, 2});
   c.transposed = true;
   add_convolution(m, c);
@@ -315,9 +365,13 @@ std::vector<Case> convolution_cases() {
       {"winograd_6", winograd<6>, "conv_winograd_6x6"},
       {"winograd_volume", winograd_volume, "conv_winograd_4x4", 2},
       {"long_line", long_line, "conv_winograd_12"},
+      {"activated", activated, "conv_winograd_12", 2},
       {"long_first_layer", long_first_layer, "conv_winograd_12", 2},
       {"long_axis", long_axis, "conv_winograd_8"},
       {"transposed_line", transposed_line, "conv_winograd_8"},
+      {"wide_window", wide_window, "conv_winograd_12", 2},
+      {"wide_to_few", wide_to_few, "conv_winograd_12", 2},
+      {"transposed_window", transposed_window, "conv_winograd_8", 2},
       {"transposed_to_few", transposed_to_few, "conv_shuffled"},
       {"long_depthwise", long_depthwise, "conv_depthwise"},
       {"planar", planar, "conv_planar"},

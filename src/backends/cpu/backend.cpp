@@ -150,10 +150,13 @@ class CpuBackend final : public Backend {
     while (!partition.empty()) {
       const auto band =
           builder.may_fuse() ? find_band(lowering, builder.uses(), partition) : std::nullopt;
-      const auto nodes = partition.first(band ? band->nodes().size() : 1);
+      const bool is_activated = builder.may_fuse() && is_activated_conv(lowering, partition);
+      const auto nodes = partition.first(band ? band->nodes().size() : is_activated ? 2 : 1);
       lowering.add_or_repeat(nodes, [&] {
         if (band) {
           lower_band(lowering, *band);
+        } else if (is_activated) {
+          lower_activated_conv(lowering, *nodes[0], *nodes[1]);
         } else {
           family_of(*nodes[0])->lower(lowering, *nodes[0]);
         }

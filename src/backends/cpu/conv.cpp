@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include <cmath>
 #include "backends/cpu/panels.h"
 
 namespace lamina::cpu {
@@ -96,15 +97,65 @@ ConvChoice choose_for_pixels(const Lowering& lowering, const ConvProblem& proble
   return best;
 }
 
-void lower_conv(Lowering& lowering, const Node& node) {
-  const ConvProblem problem = describe_conv(lowering, node);
+namespace {
+
+ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
   ConvChoice choice = choose_for_pixels(lowering, problem);
   // Other nodes may count on a product in bfloat16.
   if (choice.lower != lower_staged_conv ||
       (lowering.processor.bfloat16 == nullptr && !stages_always())) {
     offer_planar(lowering, problem, choice);
   }
+  return choice;
+}
+
+/// Of a node that is just a leaky ReLU, if its result is the greater of x and x times the slope.
+std::optional<float> leaky_slope(const Node& node) {
+  const Epilogue& chain = node.epilogue;
+  if (operator_as<Load>(node) == nullptr || chain.code.size() != 1 ||
+      chain.code[0].function != Function::leaky_relu) {
+    return std::nullopt;
+  }
+  const auto& [x, slope, unused] = chain.code[0].arguments;
+  const bool fits = x == Source::operand(0) && slope.kind == Source::Kind::immediate &&
+                    std::isnormal(slope.value) && slope.value > 0 && slope.value < 1;
+  return fits ? std::optional(slope.value) : std::nullopt;
+}
+
+ConvProblem describe_activated(const Lowering& lowering, const Node& activation, const Node& node) {
+  ConvProblem problem = describe_conv(lowering, node);
+  problem.data = activation.epilogue.operands[0];
+  problem.activation = &activation;
+  problem.input_slope = leaky_slope(activation).value_or(1);
+  return problem;
+}
+
+}  // namespace
+
+void lower_conv(Lowering& lowering, const Node& node) {
+  const ConvProblem problem = describe_conv(lowering, node);
+  const ConvChoice choice = choose_conv(lowering, problem);
   choice.lower(lowering, problem, choice.variant);
+}
+
+bool feeds_only(const Uses& uses, const Node& first, const Node& second) {
+  const ValueId id = first.outputs[0];
+  return second.input(0) == id && uses.sole_reader(id) != Uses::kNone &&
+         std::ranges::count(second.reads(), id) == 1;
+}
+
+bool is_activated_conv(const Lowering& lowering, std::span<const Node* const> next) {
+  return next.size() >= 2 && operator_as<Conv>(*next[1]) != nullptr && leaky_slope(*next[0]) &&
+         feeds_only(lowering.builder.uses(), *next[0], *next[1]) &&
+         lowering.fact(next[0]->epilogue.operands[0]).shape ==
+             lowering.fact(next[0]->outputs[0]).shape &&
+         choose_conv(lowering, describe_activated(lowering, *next[0], *next[1])).lower ==
+             lower_toom_cook_conv;
+}
+
+void lower_activated_conv(Lowering& lowering, const Node& activation, const Node& node) {
+  const ConvProblem problem = describe_activated(lowering, activation, node);
+  lower_toom_cook_conv(lowering, problem, choose_conv(lowering, problem).variant);
 }
 
 }  // namespace lamina::cpu

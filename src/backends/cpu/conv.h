@@ -79,6 +79,14 @@ void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_
 bool is_depthwise(const ConvProblem& problem);
 Address pack_depthwise(Lowering& lowering, StepBuilder& step, const ConvProblem& problem);
 
+/// Whether the second node alone needs the first one's result, and only as its data.
+bool feeds_only(const Uses& uses, const Node& first, const Node& second);
+
+/// Whether the next nodes of a partition are a leaky ReLU and a convolution whose kernel can apply
+/// it as it reads.
+bool is_activated_conv(const Lowering& lowering, std::span<const Node* const> next);
+void lower_activated_conv(Lowering& lowering, const Node& activation, const Node& node);
+
 /// A depthwise convolution that runs as one step with the pointwise one before it, after it, or
 /// both.
 struct Band {

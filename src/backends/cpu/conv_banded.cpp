@@ -184,13 +184,6 @@ bool can_be_side(const Lowering& lowering, const Node& node) {
          choose_for_pixels(lowering, problem).lower != lower_staged_conv;
 }
 
-/// Whether the second node alone needs the first one's result, and only as its data.
-bool feeds_only(const Uses& uses, const Node& first, const Node& second) {
-  const ValueId id = first.outputs[0];
-  return second.input(0) == id && uses.sole_reader(id) != Uses::kNone &&
-         std::ranges::count(second.reads(), id) == 1;
-}
-
 }  // namespace
 
 std::vector<const Node*> Band::nodes() const {

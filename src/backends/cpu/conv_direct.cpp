@@ -270,15 +270,13 @@ void offer_direct(const Lowering& lowering, const ConvProblem& problem, ConvChoi
   const int64_t groups = joined_groups(lowering, problem);
   const int64_t phases = problem.op.transposed ? count_phases(problem.geometry) : 1;
   const int64_t rows = divide_up(problem.batch * problem.geometry.output_pixels(), phases);
-  const int64_t depth = divide_up(problem.geometry.taps(), phases) * (problem.inputs / groups);
+  const int64_t depth = divide_up(problem.geometry.taps() * (problem.inputs / groups), phases);
   const int64_t columns = problem.outputs / groups;
   const int64_t lanes = lowering.kernels.lanes;
   double cycles = product_cycles(lowering, problem, groups * phases, rows, depth, columns);
   if (columns <= lanes / 2 && problem.inputs / groups % lanes == 0) {
-    // Lanes may then run along the depth, with two loads for each multiply-add.
-    constexpr int64_t kCyclesToAddLanes = 8;
-    cycles = std::min(cycles, static_cast<double>(phases * rows * problem.outputs) *
-                                  static_cast<double>(divide_up(depth, lanes) + kCyclesToAddLanes));
+    cycles =
+        std::min(cycles, narrow_cycles(lowering.kernels, groups * phases * rows, depth, columns));
   }
   best.consider({cycles, lower_direct_conv, groups});
 }

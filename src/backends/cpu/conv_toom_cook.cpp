@@ -1,69 +1,10 @@
 // Convolution by Winograd's method along one axis, for any kernel of two or more taps.
-//
-// A tile takes n inputs to m outputs of r taps. The taps of a longer kernel are dealt out in turn
-// to several strands of r, which count as further channels, as do the taps along the other axes.
-// The taps of a strand lie apart, and so do the outputs of a tile: its neighbours fill the gaps.
-// Dilation only widens them, and a stride only multiplies the strands. A transposed convolution is
-// a plain one for each phase of its stride, all on the same transformed inputs.
 
-#include "backends/cpu/kernels/toom_cook.h"
-
-#include "backends/cpu/conv.h"
 #include "backends/cpu/conv_phases.h"
-#include "backends/cpu/conv_tiles.h"
+#include "backends/cpu/line_inputs.h"
 
 namespace lamina::cpu {
 namespace {
-
-/// How one axis is cut into tiles. Only `tiles` depends on the input's size, so a weight has at
-/// most one packing for each axis and number of points.
-struct LineScheme {
-  LineScheme(const ConvProblem& problem, int64_t variant)
-      : axis(variant % 3),
-        points(variant / 3),
-        line(problem.op.transposed ? as_gathering(problem.geometry.axes[axis])
-                                   : problem.geometry.axes[axis]),
-        phases(problem.op.transposed ? problem.geometry.axes[axis].stride : 1) {
-    const int64_t length = divide_up(line.kernel, line.stride);
-    int64_t pieces = 0;
-    for (int64_t candidate = 2; candidate <= std::min(length, points - 3); ++candidate) {
-      const int64_t outputs = points + 1 - candidate;
-      if (pieces == 0 || divide_up(length, candidate) * size < pieces * outputs) {
-        pieces = divide_up(length, candidate);
-        taps = candidate;
-        size = outputs;
-      }
-    }
-    strands = pieces * line.stride;
-    spacing = pieces * line.dilation;
-    tiles = line.output / (spacing * size) * spacing +
-            std::min(line.output % (spacing * size), spacing);
-  }
-
-  static int64_t variant_of(int64_t axis, int64_t points) { return points * 3 + axis; }
-
-  int64_t axis;
-  int64_t points;
-  WindowAxis line;
-  int64_t phases;
-  /// Of one strand.
-  int64_t taps = 0;
-  /// The outputs of a tile, and the distance from one to the next.
-  int64_t size = 0;
-  int64_t spacing = 0;
-  int64_t strands = 0;
-  int64_t tiles = 0;
-};
-
-/// The strands of all axes.
-int64_t count_strands(const ConvProblem& problem, const LineScheme& scheme) {
-  return problem.geometry.taps() / problem.geometry.axes[scheme.axis].kernel * scheme.strands;
-}
-
-int64_t count_line_tiles(const ConvProblem& problem, const LineScheme& scheme) {
-  return problem.batch * problem.geometry.output_pixels() /
-         problem.geometry.axes[scheme.axis].output * scheme.tiles;
-}
 
 /// Gathers the outputs of tiles into runs of evenly spaced pixels, which the rest of an epilogue
 /// takes much faster than it would single tiles.
@@ -108,6 +49,14 @@ class PixelRuns {
   Range run_;
 };
 
+/// Whether lanes run along the depth, as for few outputs they should.
+bool has_narrow_products(const Kernels& kernels, const ConvProblem& problem,
+                         const LineScheme& scheme) {
+  return problem.group_inputs() % kernels.lanes == 0 &&
+         Panels(kernels, scheme.all_strands(), problem.group_inputs(), problem.group_outputs())
+             .is_narrow();
+}
+
 class ToomCookConv {
  public:
   ToomCookConv(Lowering& lowering, StepBuilder& step, const ConvProblem& problem,
@@ -115,182 +64,125 @@ class ToomCookConv {
       : scheme_(scheme),
         kernels_(toom_cook_kernels(lowering.kernels.isa, scheme.points)),
         geometry_(problem.geometry),
-        others_{scheme.axis == 0 ? 1 : 0, scheme.axis == 2 ? 1 : 2},
-        pad_mode_(problem.op.pad_mode),
-        slope_(problem.input_slope),
-        inputs_(problem.group_inputs()),
         outputs_(problem.group_outputs()),
-        first_output_(problem.op.transposed ? first_gathered(geometry_.axes[scheme.axis]) : 0),
-        layout_(lowering.kernels, scheme.points, count_strands(problem, scheme) * inputs_, outputs_,
-                kChunkColumns),
-        products_(lowering, step, layout_, count_line_tiles(problem, scheme), problem.groups,
-                  scheme.phases),
-        input_(lowering.read_pixels(step, problem.data)),
+        inputs_(lowering, step, problem, scheme),
+        layout_(lowering.kernels, scheme.points, scheme.all_strands() * problem.group_inputs(),
+                outputs_, kChunkColumns, has_narrow_products(lowering.kernels, problem, scheme)),
+        products_(lowering, step, layout_, scheme.all_tiles(problem.batch), problem.groups,
+                  scheme.phase_count(), inputs_.overlap()),
         weights_(lowering.packed(step, problem.node.inputs[1], packing(problem))),
-        zeros_(lowering.zeros(step, inputs_ * sizeof(float))),
         finisher_(make_conv_finisher(lowering, step, problem)),
-        output_(lowering.write_pixels(step, problem.node.outputs[0])) {}
+        output_(lowering.write_pixels(step, problem.node.outputs[0])) {
+    for (size_t axis = 0; problem.op.transposed && axis < 3; ++axis) {
+      first_output_[axis] = first_gathered(geometry_.axes[axis]);
+    }
+    const int64_t reach = scheme.spacing * scheme.size;
+    const int64_t lead = lead_of(scheme.window, scheme.axis == 1 ? reach : 1) +
+                         (scheme.axis == 2 ? scheme.spacing * scheme.points : 0);
+    products_.look_ahead({lowering.processor, inputs_.pixels(), sizeof(float),
+                          problem.batch * geometry_.input_pixels(), lead,
+                          scheme.all_tiles(problem.batch)});
+  }
 
   void operator()(const Frame& frame) const {
     products_(
         frame, frame.at<const float>(weights_),
-        [&](int64_t group, Range tiles, float* to, int64_t stride, int64_t position_stride) {
-          for_each_tile(tiles, [&](int64_t index, const Tile& tile) {
-            transform_input(frame, group, tile, to + index * stride, position_stride);
-          });
-        },
+        [&](const TileProducts::Inputs& block) { inputs_(frame, block); },
         [&](const TileProducts::Result& result) { transform_output(frame, result); });
   }
 
  private:
   static constexpr int64_t kChunkColumns = 64;
 
-  using Cell = std::array<int64_t, 3>;
-
-  /// Its first output.
-  struct Tile {
-    int64_t image;
-    Cell cell;
-  };
-
-  /// The distance between neighbours along each axis of a dense block.
-  Cell pitches(int64_t WindowAxis::* size) const {
-    return {geometry_.height().*size * geometry_.width().*size, geometry_.width().*size, 1};
+  /// The place in the kernel of one of a phase's taps. Negative if its weight is zero.
+  static int64_t kernel_index(const Geometry& geometry, bool transposed, const LineCell& phase,
+                              const LineCell& tap) {
+    int64_t index = 0;
+    for (size_t at = 0; at < 3; ++at) {
+      const WindowAxis& axis = geometry.axes[at];
+      const int64_t along = transposed ? gathered_tap(axis, phase[at], tap[at]) : tap[at];
+      if (along < 0 || along >= axis.kernel) {
+        return -1;
+      }
+      index = index * axis.kernel + along;
+    }
+    return index;
   }
 
   Packing packing(const ConvProblem& problem) const {
     const bool transposed = problem.op.transposed;
-    const int64_t matrices = problem.groups * scheme_.phases;
+    const int64_t matrices = problem.groups * scheme_.phase_count();
     const auto pack = [=, scheme = scheme_, layout = layout_, transform = kernels_.weights,
-                       geometry = geometry_, others = others_, inputs = inputs_, outputs = outputs_,
-                       pitch = pitches(&WindowAxis::kernel)](const float* from, float* to,
-                                                             Team& team) {
-      const WindowAxis& axis = geometry.axes[scheme.axis];
+                       geometry = geometry_, inputs = problem.group_inputs(),
+                       outputs = outputs_](const float* from, float* to, Team& team) {
       const int64_t input_stride = geometry.taps() * (transposed ? outputs : 1);
       const int64_t output_stride = geometry.taps() * (transposed ? 1 : inputs);
       layout.pack(to, matrices, team, [&](const TileWeights::Row& row) {
-        const int64_t strand = row.index / inputs;
-        const int64_t across = strand / scheme.strands;
-        const int64_t inner_kernel = geometry.axes[others[1]].kernel;
         const float* kernel =
-            from + row.matrix / scheme.phases * inputs * outputs * geometry.taps() +
-            row.index % inputs * input_stride + row.columns.first * output_stride +
-            across / inner_kernel * pitch[others[0]] + across % inner_kernel * pitch[others[1]];
+            from + row.matrix / scheme.phase_count() * inputs * outputs * geometry.taps() +
+            row.index % inputs * input_stride + row.columns.first * output_stride;
+        const LineCell phase = scheme.phase(row.matrix % scheme.phase_count());
+        LineCell tap = scheme.first_tap(row.index / inputs);
         std::array<float, kManyPoints * TileWeights::kWidestPanel> taps;
-        for (int64_t index = 0; index < scheme.taps; ++index) {
-          int64_t tap = index * scheme.strands + strand % scheme.strands;
-          tap = transposed ? gathered_tap(axis, row.matrix % scheme.phases, tap) : tap;
-          const int64_t count = tap >= 0 && tap < axis.kernel ? row.columns.count : 0;
+        for (int64_t index = 0; index < scheme.taps; ++index, tap[scheme.axis] += scheme.strands) {
+          const int64_t place = kernel_index(geometry, transposed, phase, tap);
+          const int64_t count = place >= 0 ? row.columns.count : 0;
           float* line = taps.data() + index * row.width;
           for (int64_t column = 0; column < count; ++column) {
-            line[column] = kernel[column * output_stride + tap * pitch[scheme.axis]];
+            line[column] = kernel[column * output_stride + place];
           }
           std::fill(line + count, line + row.width, 0.F);
         }
         transform(taps.data(), scheme.taps, row.width, row.to, row.position_stride);
       });
     };
-    return {packing_form("line", {scheme_.axis, scheme_.points, geometry_.axes[scheme_.axis].stride,
-                                  problem.groups, transposed ? 1 : 0}),
+    const auto& [depth, height, width] = geometry_.axes;
+    return {packing_form("line",
+                         {scheme_.axis, scheme_.points, depth.stride, height.stride, width.stride,
+                          problem.groups, transposed ? 1 : 0, scheme_.shares_pixels ? 1 : 0}),
             matrices * layout_.floats(), pack};
   }
 
-  template <class Visitor>
-  void for_each_tile(Range tiles, const Visitor& visit) const {
-    Cell counts{geometry_.depth().output, geometry_.height().output, geometry_.width().output};
-    counts[scheme_.axis] = scheme_.tiles;
-    Cell place{};
-    int64_t image = tiles.first;
-    for (size_t axis = 3; axis-- > 0;) {
-      place[axis] = image % counts[axis];
-      image /= counts[axis];
-    }
-    for (int64_t index = 0; index < tiles.count; ++index) {
-      Tile tile{image, place};
-      int64_t& along = tile.cell[scheme_.axis];
-      along += along / scheme_.spacing * scheme_.spacing * (scheme_.size - 1);
-      visit(index, tile);
-      image += next_index(place, counts) ? 0 : 1;
-    }
-  }
-
-  /// The strands along one line, which is null if it is padding.
-  void transform_line(const float* line, int64_t pitch, int64_t first, const float* zeros,
-                      float* to, int64_t position_stride) const {
-    const WindowAxis& axis = scheme_.line;
-    const int64_t step = scheme_.spacing * axis.stride;
-    // What lies beyond this reaches no output that is kept, but would add rounding error.
-    const int64_t last_read = axis.position(axis.output - 1, axis.kernel - 1);
-    const int64_t last = axis.position(first, scheme_.strands - 1) + (scheme_.points - 1) * step;
-    const bool is_inside = line != nullptr && axis.position(first, 0) >= 0 &&
-                           last <= std::min(axis.input - 1, last_read);
-    const int64_t joined = is_inside && axis.dilation * pitch == inputs_ ? scheme_.strands : 1;
-    std::array<const float*, kManyPoints> pixels;
-    for (int64_t strand = 0; strand < scheme_.strands; strand += joined) {
-      int64_t position = axis.position(first, strand);
-      for (int64_t index = 0; index < scheme_.points; ++index, position += step) {
-        const int64_t source = is_inside ? position
-                               : line != nullptr && position <= last_read
-                                   ? source_index(position, axis.input, pad_mode_)
-                                   : -1;
-        pixels[index] = source < 0 ? zeros : line + source * pitch;
-      }
-      kernels_.input(pixels.data(), joined * inputs_, slope_, to + strand * inputs_,
-                     position_stride);
-    }
-  }
-
-  void transform_input(const Frame& frame, int64_t group, const Tile& tile, float* to,
-                       int64_t position_stride) const {
-    const Cell pitch = pitches(&WindowAxis::input);
-    const auto source = [&](int64_t axis, int64_t tap) {
-      const WindowAxis& along = geometry_.axes[axis];
-      return source_index(along.position(tile.cell[axis], tap), along.input, pad_mode_) *
-             pitch[axis];
-    };
-    const float* image = frame.at<const float>(input_.address) + group * inputs_ +
-                         tile.image * geometry_.input_pixels() * input_.stride;
-    for (int64_t outer = 0; outer < geometry_.axes[others_[0]].kernel; ++outer) {
-      for (int64_t inner = 0; inner < geometry_.axes[others_[1]].kernel; ++inner) {
-        const int64_t a = source(others_[0], outer);
-        const int64_t b = source(others_[1], inner);
-        transform_line((a | b) < 0 ? nullptr : image + (a + b) * input_.stride,
-                       pitch[scheme_.axis] * input_.stride, tile.cell[scheme_.axis],
-                       frame.at<const float>(zeros_), to, position_stride);
-        to += scheme_.strands * inputs_;
-      }
-    }
-  }
-
   void transform_output(const Frame& frame, const TileProducts::Result& result) const {
-    const Cell pitch = pitches(&WindowAxis::output);
+    const LineCell pitch = pitches_of(geometry_, &WindowAxis::output);
+    const LineCell phase = scheme_.phase(result.matrix);
     const int64_t column = result.group * outputs_ + result.columns.first;
-    const int64_t step = scheme_.spacing * scheme_.phases;
+    const int64_t step = scheme_.spacing * scheme_.phases[scheme_.axis];
     const int64_t pixel_step = step * pitch[scheme_.axis];
+    // From a tile to the next.
+    const int64_t unit = scheme_.phases[geometry_.width().output > 1 ? 2 : scheme_.axis];
+    const bool go_abreast = scheme_.axis != 2 && geometry_.width().output > 1;
+    const int64_t ahead = (go_abreast ? 2 * unit : scheme_.size * pixel_step) * output_.stride;
     const Finish finish = finisher_.in_registers(frame);
     float* output = frame.at<float>(output_.address) + column;
     const auto run_rest = [&](Range run) {
       finisher_.run_rest(frame,
-                         {output + run.first * output_.stride, scheme_.phases * output_.stride,
-                          run.count, result.columns.count},
-                         run.first, column, scheme_.phases);
+                         {output + run.first * output_.stride, unit * output_.stride, run.count,
+                          result.columns.count},
+                         run.first, column, unit);
     };
-    PixelRuns runs(scheme_.phases, pixel_step, run_rest);
-    for_each_tile(result.tiles, [&](int64_t index, Tile tile) {
-      int64_t& along = tile.cell[scheme_.axis];
-      along = along * scheme_.phases + first_output_ + result.matrix;
-      const int64_t room = geometry_.axes[scheme_.axis].output - along;
-      const int64_t begin = along < 0 ? 1 : 0;
+    PixelRuns runs(unit, pixel_step, run_rest);
+    scheme_.for_each_tile(result.tiles, [&](int64_t index, const LineScheme::Tile& tile) {
+      LineCell cell;
+      int64_t pixel = tile.image * geometry_.output_pixels();
+      for (size_t at = 0; at < 3; ++at) {
+        cell[at] = tile.cell[at] * scheme_.phases[at] + first_output_[at] + phase[at];
+        pixel += cell[at] * pitch[at];
+      }
+      const auto is_outside = [&](int64_t at) {
+        return cell[at] < 0 || cell[at] >= geometry_.axes[at].output;
+      };
+      const int64_t room = geometry_.axes[scheme_.axis].output - cell[scheme_.axis];
+      const int64_t begin = cell[scheme_.axis] < 0 ? 1 : 0;
       const int64_t end = room >= scheme_.size * step ? scheme_.size : divide_up(room, step);
-      if (end <= begin) {
+      if (end <= begin || std::ranges::any_of(scheme_.others, is_outside)) {
         return;
       }
-      const int64_t pixel = tile.image * geometry_.output_pixels() + tile.cell[0] * pitch[0] +
-                            tile.cell[1] * pitch[1] + tile.cell[2] + begin * pixel_step;
+      pixel += begin * pixel_step;
       kernels_.output({result.products + index * result.tile_stride, result.position_stride,
                        result.columns.count, scheme_.size, begin, end,
                        output + pixel * output_.stride, output_.stride, pixel_step,
-                       finish.at(pixel, column)});
+                       finish.at(pixel, column), ahead});
       if (finisher_.has_rest()) {
         runs.add_tile({pixel, end - begin});
       }
@@ -301,79 +193,82 @@ class ToomCookConv {
   LineScheme scheme_;
   ToomCookKernels kernels_;
   Geometry geometry_;
-  /// The two other axes.
-  std::array<int64_t, 2> others_;
-  PadMode pad_mode_;
-  float slope_;
   /// The channels of one group.
-  int64_t inputs_;
   int64_t outputs_;
-  int64_t first_output_;
+  LineCell first_output_{};
+  LineInputs inputs_;
   TileWeights layout_;
   TileProducts products_;
-  Pixels input_;
   Address weights_;
-  Address zeros_;
   Finisher finisher_;
   Pixels output_;
 };
 
-bool fits_toom_cook(const ConvProblem& problem, int64_t index) {
-  const WindowAxis& axis = problem.geometry.axes[index];
-  if (axis.kernel <= axis.stride) {
-    return false;
+/// What it takes to transform the inputs and the outputs of one tile.
+double line_transform_cycles(const ConvProblem& problem, const LineScheme& scheme, int64_t lanes) {
+  // For each position of a vector, and for each call of a transform.
+  const double position_cycles = scheme.points == kFewPoints ? 3 : 4;
+  constexpr double kCallCycles = 40;
+  const WindowAxis& width = scheme.window.width();
+  const int64_t inputs = problem.group_inputs();
+  const auto cycles = [&](int64_t floats) {
+    return static_cast<double>(scheme.points * divide_up(floats, lanes)) * position_cycles +
+           kCallCycles;
+  };
+  const double outputs =
+      static_cast<double>(scheme.phase_count()) * cycles(problem.group_outputs());
+  if (scheme.shares_pixels) {
+    const int64_t tiles = std::min(width.output, TileProducts::kOverlapTiles);
+    const int64_t pixels = (tiles - 1) * width.stride + width.kernel;
+    const int64_t joined = problem.groups == 1 ? pixels : 1;
+    const int64_t calls = scheme.all_strands() / width.kernel * pixels / joined;
+    return outputs +
+           static_cast<double>(calls) * cycles(joined * inputs) / static_cast<double>(tiles);
   }
-  if (!problem.op.transposed) {
-    return axis.stride == 1 || axis.dilation == 1;
-  }
-  return axis.dilation == 1 && std::ranges::count_if(problem.geometry.axes, is_identity) == 2;
+  const int64_t joined =
+      scheme.axis == 2 && width.dilation == 1 && problem.groups == 1 ? scheme.strands : 1;
+  const int64_t calls = scheme.all_strands() / joined;
+  return outputs + static_cast<double>(calls) * cycles(joined * inputs);
 }
 
 }  // namespace
 
 void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_t variant) {
   const LineScheme scheme(problem, variant);
-  StepBuilder step = lowering.start(problem.node);
+  StepBuilder step(lowering.builder, "cpu");
   if (problem.activation != nullptr) {
     step.computes(*problem.activation);
   }
+  step.computes(problem.node);
   Kernel kernel = flushing(ToomCookConv(lowering, step, problem, scheme));
-  step.save_work(static_cast<double>(problem.geometry.axes[scheme.axis].kernel * scheme.size) /
-                 static_cast<double>(scheme.phases * scheme.strands * scheme.points));
+  step.save_work(static_cast<double>(problem.geometry.taps() * scheme.size) /
+                 static_cast<double>(scheme.phase_count() * scheme.all_strands() * scheme.points));
   step.finish(scheme.points == kFewPoints ? "conv_winograd_8" : "conv_winograd_12",
               std::move(kernel));
 }
 
 void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best) {
-  // Cycles for each position of a vector, and for each call of a transform.
-  constexpr double kFewPointCycles = 3;
-  constexpr double kManyPointCycles = 4;
-  constexpr double kCallCycles = 40;
   // A near tie is not worth the error and the memory.
   constexpr double kMargin = 1.05;
-  const int64_t lanes = lowering.kernels.lanes;
-  const int64_t inputs = problem.group_inputs();
+  const Kernels& kernels = lowering.kernels;
   for (int64_t axis = 3; axis-- > 0;) {
     for (const int64_t points : {kFewPoints, kManyPoints}) {
-      if (!fits_toom_cook(problem, axis)) {
+      if (!LineScheme::fits(problem, axis)) {
         break;
       }
-      const LineScheme scheme(problem, LineScheme::variant_of(axis, points));
-      const int64_t strands = count_strands(problem, scheme);
-      const int64_t joined =
-          axis == 2 && scheme.line.dilation == 1 && problem.groups == 1 ? scheme.strands : 1;
-      const int64_t tiles = count_line_tiles(problem, scheme);
-      const int64_t vectors = strands / joined * divide_up(joined * inputs, lanes) +
-                              scheme.phases * divide_up(problem.group_outputs(), lanes);
-      const int64_t calls = strands / joined + scheme.phases;
-      const double tile_cycles = static_cast<double>(points * vectors) *
-                                     (points == kFewPoints ? kFewPointCycles : kManyPointCycles) +
-                                 static_cast<double>(calls) * kCallCycles;
-      const double cycles =
-          static_cast<double>(problem.groups) * static_cast<double>(tiles) * tile_cycles +
-          product_cycles(lowering, problem, problem.groups * scheme.phases * points, tiles,
-                         strands * inputs, problem.group_outputs());
-      best.consider({cycles * kMargin, lower_toom_cook_conv, LineScheme::variant_of(axis, points)});
+      const int64_t variant = LineScheme::variant_of(axis, points);
+      const LineScheme scheme(problem, variant);
+      const int64_t tiles = scheme.all_tiles(problem.batch);
+      const int64_t matrices = problem.groups * scheme.phase_count() * points;
+      const int64_t depth = scheme.all_strands() * problem.group_inputs();
+      const int64_t columns = problem.group_outputs();
+      double cycles = product_cycles(lowering, problem, matrices, tiles, depth, columns);
+      if (has_narrow_products(kernels, problem, scheme)) {
+        cycles = std::min(cycles, narrow_cycles(kernels, matrices * tiles, depth, columns));
+      }
+      cycles += static_cast<double>(problem.groups) * static_cast<double>(tiles) *
+                line_transform_cycles(problem, scheme, kernels.lanes);
+      best.consider({cycles * kMargin, lower_toom_cook_conv, variant});
     }
   }
 }

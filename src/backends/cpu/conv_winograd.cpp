@@ -42,9 +42,10 @@ class WinogradConv {
   void operator()(const Frame& frame) const {
     products_(
         frame, frame.at<const float>(weights_),
-        [&](int64_t /*group*/, Range tiles, float* to, int64_t stride, int64_t position_stride) {
-          for (int64_t index = 0; index < tiles.count; ++index) {
-            transform_input(frame, tiles.first + index, to + index * stride, position_stride);
+        [&](const TileProducts::Inputs& block) {
+          for (int64_t index = 0; index < block.tiles.count; ++index) {
+            transform_input(frame, block.tiles.first + index, block.to + index * block.tile_stride,
+                            block.position_stride);
           }
         },
         [&](const TileProducts::Result& result) { transform_output(frame, result); });
@@ -111,7 +112,7 @@ class WinogradConv {
               (z | y | xs[column]) < 0 ? zeros : input + (line + xs[column]) * input_.stride;
         }
       }
-      transforms_.input(pixels.data(), inputs_, to + tap * inputs_, position_stride);
+      transforms_.input(pixels.data(), input_.stride, inputs_, to + tap * inputs_, position_stride);
     }
   }
 
@@ -182,7 +183,7 @@ void offer_winograd(const Lowering& lowering, const ConvProblem& problem, ConvCh
   if (!fits_winograd(problem)) {
     return;
   }
-  constexpr double kTransformCycles = 5;
+  constexpr double kTransformCycles = 6.5;
   const int64_t lanes = lowering.kernels.lanes;
   const int64_t planes = problem.geometry.depth().kernel;
   const auto vectors = static_cast<double>(planes * divide_up(problem.inputs, lanes) +

@@ -100,6 +100,14 @@ double panel_cycles(const Kernels& kernels, int64_t matrices, int64_t rows, int6
   return std::max(multiplying, fetching) + std::min(multiplying, fetching) / 4;
 }
 
+double narrow_cycles(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns) {
+  // Loading a vector of inputs takes about as long as one column's multiply-add.
+  constexpr int64_t kCyclesToAddLanes = 8;
+  const auto vectors = static_cast<double>(divide_up(depth, kernels.lanes) * (columns + 1));
+  return static_cast<double>(rows) *
+         (vectors / 2 + static_cast<double>(columns * kCyclesToAddLanes));
+}
+
 void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,
                            int64_t row_stride, int64_t column_stride, float* to, Team& team) {
   const int64_t items = element_count(matrices.sizes) * panels.count();

@@ -18,6 +18,7 @@ class Panels {
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t count() const { return count_; }
+  bool is_narrow() const { return narrow_; }
   int64_t floats() const { return offset(narrow_ ? columns_ : round_up(columns_, lanes_)); }
 
   /// The columns of a range of panels.
@@ -55,6 +56,9 @@ class Panels {
 /// on a core that starts two vector multiply-adds in each cycle.
 double panel_cycles(const Kernels& kernels, int64_t matrices, int64_t rows, int64_t depth,
                     int64_t columns);
+
+/// The same for a narrow matrix, where lanes run along the depth.
+double narrow_cycles(const Kernels& kernels, int64_t rows, int64_t depth, int64_t columns);
 
 /// Packs each of some matrices that lie at any strides, one after the other.
 void pack_strided_matrices(const Panels& panels, const float* from, const Walk& matrices,

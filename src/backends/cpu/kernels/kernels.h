@@ -95,8 +95,10 @@ struct WinogradTile {
 struct WinogradKernels {
   /// From 9 rows of `count` weights; `count` is a whole number of vectors.
   void (*weights)(const float* taps, int64_t count, float* to, int64_t position_stride);
-  /// From a pointer to each of the tile's pixels.
-  void (*input)(const float* const* pixels, int64_t channels, float* to, int64_t position_stride);
+  /// From a pointer to each of the tile's pixels, which are `stride` apart along a line. This and
+  /// `output` fetch the pixels of the next tile to the right.
+  void (*input)(const float* const* pixels, int64_t stride, int64_t channels, float* to,
+                int64_t position_stride);
   void (*output)(const WinogradTile& tile);
 };
 

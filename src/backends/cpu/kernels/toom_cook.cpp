@@ -156,7 +156,9 @@ void output(const LineTile& given) {
       if (j == tile.size - 1) {
         sum += Whole().load(next + tile.position_stride);
       }
-      access.store(finish(sum, pixel), tile.output + pixel * tile.output_stride + channel);
+      float* to = tile.output + pixel * tile.output_stride + channel;
+      __builtin_prefetch(to + tile.ahead, 0, 2);
+      access.store(finish(sum, pixel), to);
       pixel += tile.pixel_step;
     }
   });

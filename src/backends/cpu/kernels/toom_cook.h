@@ -21,6 +21,8 @@ struct LineTile {
   /// Pixels from one output to the next.
   int64_t pixel_step = 0;
   Finish finish;
+  /// The outputs this many floats further on are fetched meanwhile.
+  int64_t ahead = 0;
 };
 
 /// Each point's values are stored in whole vectors, `position_stride` after the last point's.

@@ -140,11 +140,16 @@ void weights(const float* taps, int64_t count, float* to, int64_t position_strid
 }
 
 template <int kM>
-void input(const float* const* pixels, int64_t channels, float* to, int64_t position_stride) {
+void input(const float* const* pixels, int64_t stride, int64_t channels, float* to,
+           int64_t position_stride) {
   constexpr int kN = kM + 2;
   for_each_vector(channels, [&](int64_t channel, auto access) LAMINA_LAMBDA {
     const auto load = [&](int row, int column) LAMINA_LAMBDA {
-      return access.load(pixels[row * kN + column] + channel);
+      const float* from = pixels[row * kN + column] + channel;
+      if (column >= 2) {
+        __builtin_prefetch(from + kM * stride, 0, 2);
+      }
+      return access.load(from);
     };
     transform_square<kN, kN, transform_input<kM>>(
         load, kN, positions_from<kN>(to + channel, position_stride));
@@ -165,8 +170,9 @@ void output(const WinogradTile& given) {
       for (int column = 0; column < kM; ++column) {
         if (column < tile.width) {
           const int64_t pixel = row * tile.line_pixels + column;
-          access.store(finish(values[column], pixel),
-                       tile.output + pixel * tile.output_stride + channel);
+          float* to = tile.output + pixel * tile.output_stride + channel;
+          __builtin_prefetch(to + kM * tile.output_stride, 0, 2);
+          access.store(finish(values[column], pixel), to);
         }
       }
     };
