@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include <algorithm>
 #include "ops/facts.h"
 #include "runtime/backend.h"
 #include "runtime/plan.h"
@@ -141,7 +142,7 @@ class StepBuilder {
   Address use(Address workspace);
 
   /// Asks for this much scratch for each thread.
-  void need_scratch(int64_t bytes) { step_.scratch_bytes = bytes; }
+  void need_scratch(int64_t bytes) { step_.scratch_bytes = std::max(step_.scratch_bytes, bytes); }
 
   /// Says that the kernel does this many times fewer operations than the plain definition.
   void save_work(double factor) { step_.saving = factor; }

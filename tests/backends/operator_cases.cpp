@@ -137,8 +137,11 @@ void resize(TestModel& m) {
   Shape sizes = shape;
   // Now and then the axes are those of a model that keeps its channels last.
   const int64_t first = m.one_in(6) ? 1 : 2;
+  const bool enlarges = axes < 3 && m.one_in(5);
   for (int64_t axis = first; axis < first + axes; ++axis) {
-    sizes[axis] = m.one_in(2) ? shape[axis] * m.between(1, 3) : m.between(1, 15);
+    sizes[axis] = enlarges      ? m.between(32, 50)
+                  : m.one_in(2) ? shape[axis] * m.between(1, 3)
+                                : m.between(1, 15);
   }
   const std::string mode = m.pick({"nearest", "linear", "cubic"});
   const std::string coordinates =

@@ -3,6 +3,7 @@
 
 #include "ops/resize.h"
 
+#include <numeric>
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/tasks.h"
 
@@ -20,32 +21,35 @@ struct ResizedAxis {
   std::vector<float> weights;
 };
 
+struct ResizedTensor {
+  Address address;
+  Sizes shape;
+  Sizes strides;
+};
+
+Resampling unchanged_axis(int64_t size) {
+  Resampling same{.identity = true};
+  same.indices.resize(size);
+  std::iota(same.indices.begin(), same.indices.end(), 0);
+  same.weights.assign(size, 1);
+  return same;
+}
+
 class Resizer {
  public:
-  Resizer(Lowering& lowering, StepBuilder& step, const Node& node) : kernels_(lowering.kernels) {
-    const Shape& from_shape = lowering.fact(node.inputs[0]).shape;
-    const Shape& to_shape = lowering.fact(node.outputs[0]).shape;
-    Order order = lowering.order(node.inputs[0]);
-    const Placement from = lowering.builder.placement(node.inputs[0]);
-    std::vector<Resampling> samples =
-        operator_as<Resize>(node)->resamplings(lowering.arguments(node));
-    // A single pixel lies in every order, and whatever follows will want its channels last.
-    if (order.size() >= 3 && samples[1].identity && pixel_stride(from_shape, from.strides)) {
-      order = channels_last(order.size());
-    }
-    const Placement to = lowering.allocate(node.outputs[0], order);
-    input_ = step.read(node.inputs[0], from);
-    output_ = step.write(node.outputs[0], to);
+  Resizer(const Kernels& kernels, StepBuilder& step, const ResizedTensor& from,
+          const ResizedTensor& to, Order order, std::vector<Resampling> samples)
+      : kernels_(kernels), input_(from.address), output_(to.address) {
     const int last = order.back();
     if (order.size() > 1 && samples[last].identity &&
-        (from_shape[last] == 1 || (from.strides[last] == 1 && to.strides[last] == 1))) {
-      channels_ = from_shape[last];
+        (from.shape[last] == 1 || (from.strides[last] == 1 && to.strides[last] == 1))) {
+      channels_ = from.shape[last];
       order.pop_back();
     }
     for (const int axis : order) {
       Resampling& sample = samples[axis];
-      axes_.push_back({from_shape[axis],
-                       to_shape[axis],
+      axes_.push_back({from.shape[axis],
+                       to.shape[axis],
                        from.strides[axis],
                        to.strides[axis],
                        sample.taps,
@@ -129,8 +133,50 @@ bool takes_resize(const Node& node, const Facts& facts) {
 
 void lower_resize(Lowering& lowering, const Node& node) {
   StepBuilder step = lowering.start(node);
-  Kernel kernel = flushing(Resizer(lowering, step, node));
-  step.finish("resize", std::move(kernel));
+  const Shape& from_shape = lowering.fact(node.inputs[0]).shape;
+  const Shape& to_shape = lowering.fact(node.outputs[0]).shape;
+  const Placement input = lowering.builder.placement(node.inputs[0]);
+  std::vector<Resampling> samples =
+      operator_as<Resize>(node)->resamplings(lowering.arguments(node));
+  // How many lines along an axis the result has for each of the input's.
+  const auto growth = [&](int axis) {
+    return element_count(to_shape) / to_shape[axis] /
+           (element_count(from_shape) / from_shape[axis]);
+  };
+  Order order = lowering.order(node.inputs[0]);
+  // A single pixel lies in every order, and whatever follows will want its channels last.
+  if (order.size() >= 3 && samples[1].identity && pixel_stride(from_shape, input.strides)) {
+    order = channels_last(order.size());
+  }
+  // An output that grows this much is quicker written in the caller's order than copied into it.
+  if (growth(static_cast<int>(order.size()) - 1) >= 4 && to_shape.back() >= 32) {
+    order = lowering.free_order(node.outputs[0], order);
+  }
+  const Placement output = lowering.allocate(node.outputs[0], order);
+  const ResizedTensor from{step.read(node.inputs[0], input), from_shape, input.strides};
+  const ResizedTensor to{step.write(node.outputs[0], output), to_shape, output.strides};
+  const int last = order.back();
+  if (samples[last].identity || growth(last) < 2 || to.strides[last] != 1) {
+    step.finish("resize",
+                flushing(Resizer(lowering.kernels, step, from, to, order, std::move(samples))));
+    return;
+  }
+  // Resampling adjacent values takes no vectors, so it is done first, while the lines are few.
+  Shape shape = from_shape;
+  shape[last] = to_shape[last];
+  const Strides strides = strides_in(shape, order);
+  const ResizedTensor halfway{
+      step.use(lowering.builder.temporary(element_count(shape) * sizeof(float))), shape, strides};
+  std::vector<Resampling> along;
+  std::ranges::transform(shape, std::back_inserter(along), unchanged_axis);
+  std::swap(along[last], samples[last]);
+  const std::array passes{Resizer(lowering.kernels, step, from, halfway, order, std::move(along)),
+                          Resizer(lowering.kernels, step, halfway, to, order, std::move(samples))};
+  step.finish("resize", flushing([passes](const Frame& frame) {
+                for (const Resizer& pass : passes) {
+                  pass(frame);
+                }
+              }));
 }
 
 }  // namespace lamina::cpu
