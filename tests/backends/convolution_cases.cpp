@@ -261,6 +261,19 @@ void long_depthwise(TestModel& m) {
   add_convolution(m, {1, 1, {m.between(1, 60)}, {m.between(6, 40)}, {}, {}, m.between(16, 70)});
 }
 
+/// Lines with several outputs for each phase of the dilation.
+void dilated_depthwise(TestModel& m) {
+  const int64_t dilation = m.pick({2, 2, 3, 5, 17});
+  const int64_t width = dilation * m.between(5, 12) + m.between(0, dilation - 1);
+  add_convolution(m, {1,
+                      1,
+                      {m.between(1, 3), width},
+                      {m.between(1, 3), m.between(2, 8)},
+                      {},
+                      {m.between(1, 2), dilation},
+                      m.pick({16, 21, 40, 300})});
+}
+
 /// Long lines, and channels too few for vectors.
 void planar(TestModel& m) {
   Convolution c = any_window(m, m.between(1, 3), m.pick({1, 1, 2, 3, 9}), 20);
@@ -374,6 +387,7 @@ std::vector<Case> convolution_cases() {
       {"transposed_window", transposed_window, "conv_winograd_8", 2},
       {"transposed_to_few", transposed_to_few, "conv_shuffled"},
       {"long_depthwise", long_depthwise, "conv_depthwise"},
+      {"dilated_depthwise", dilated_depthwise, "conv_depthwise", 2},
       {"planar", planar, "conv_planar"},
       {"planar_pool", planar_pool, "average_pool_planar"},
       {"pool_with_indices", pool_with_indices, "max_pool_with_indices"},

@@ -202,6 +202,23 @@ def test_a_timeout_ends_one_long_step(backend):
     assert session.run({"x": [[[1, 2]]], "w": [[[3, 4]]]})["y"] == 11
 
 
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool", "NonMaxSuppression"])
+def test_a_timeout_ends_a_kernel_whose_work_outgrows_its_tensors(operator):
+    """The pools have one line of outputs, so they must stop within it."""
+    if operator == "NonMaxSuppression":
+        boxes = np.arange(4e5, dtype="f").reshape(1, -1, 4)
+        feeds = {"x": boxes, "scores": np.ones((1, 1, 100_000), "f")}
+        node = helper.make_node(operator, [*feeds, "most"], ["y"])
+    else:
+        feeds = {"x": np.ones((1, 1, 1000, 2000), "f")}
+        node = helper.make_node(operator, ["x"], ["y"], kernel_shape=[1000, 1000])
+    inputs = [tiny_models.value(name, feed.shape) for name, feed in feeds.items()]
+    output = helper.make_empty_tensor_value_info("y")
+    model = tiny_models.build([node], inputs, [output], {"most": np.int64([100_000])})
+    with pytest.raises(lamina.Cancelled, match="timeout"):
+        lamina.Session(model, threads=1).run(feeds, timeout=0.02)
+
+
 @pytest.mark.parametrize("call", ["run", "verify", "profile", "stream", "load"])
 def test_ctrl_c_ends_a_long_call(call):
     model, feeds = one_long_step()

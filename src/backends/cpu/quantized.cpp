@@ -53,7 +53,8 @@ void lower_byte_pool(Lowering& lowering, const Node& node) {
   const Geometry geometry = operator_as<BytePool>(node)->pool.geometry(lowering.arguments(node));
   const ByteWindows windows(lowering, step, node.inputs[0], geometry);
   const Pixels output = lowering.write_pixels(step, node.outputs[0]);
-  const Pieces tasks(windows.rows(), 4 * kTaskValues / windows.channels());
+  const Pieces tasks(windows.rows(),
+                     4 * kTaskValues / windows.channels() / window_weight(windows.taps()));
   const auto pool = quantized_kernels(lowering.kernels.isa).max_pool;
   step.need_scratch(windows.table_bytes());
   step.finish("quantized_max_pool", [=](const Frame& frame) {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "backends/cpu/kernels/overlap.h"
+#include "base/watch.h"
 
 namespace lamina::cpu {
 namespace {
@@ -44,6 +45,7 @@ class TunedSuppression final : public NonMaxSuppression {
       std::pop_heap(heap.begin(), heap.end());
       const int64_t index = kLastIndex - (heap.back() & kLastIndex);
       const DetectedBox& box = boxes[index];
+      note_work(std::ssize(blocks) + 1);
       if (overlaps_(box, blocks, limits.overlap)) {
         continue;
       }

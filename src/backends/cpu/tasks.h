@@ -12,6 +12,12 @@ namespace lamina::cpu {
 /// fraction of one that it takes to hand it to another core.
 constexpr int64_t kTaskValues = 8192;
 
+/// What a value counts as if it takes that many taps, so that a vast window makes no task too long
+/// to stop.
+constexpr int64_t window_weight(int64_t taps) {
+  return std::max<int64_t>(taps / 64, 1);
+}
+
 struct Range {
   int64_t end() const { return first + count; }
 

@@ -23,6 +23,10 @@ class WindowWalk {
                   FunctionRef<void(const WindowLine&, const Place&)> work) const;
 
  private:
+  int64_t pixel_values() const {
+    return channels_ * std::min(window_weight(geometry_.taps()), kTaskValues);
+  }
+
   Geometry geometry_;
   int64_t batch_;
   int64_t channels_;

@@ -116,8 +116,10 @@ class LongRow {
   int64_t input_stride_;
 };
 
+/// The inputs begin `offset` floats into each of the lines.
 template <class Row>
-void convolve_line(const WindowLine& given, const float* weights, const Finish& given_finish) {
+void convolve_line(const WindowLine& given, int64_t offset, const float* weights,
+                   const Finish& given_finish) {
   const WindowLine line = given;  // Copies that no store can alias.
   const Finish line_finish = given_finish;
   const int64_t row_weights = line.width.kernel * kLanes;
@@ -141,7 +143,8 @@ void convolve_line(const WindowLine& given, const float* weights, const Finish& 
       const float* taps = weights + channel * line.line_count * line.width.kernel;
       for (int64_t row = 0; row < line.line_count; ++row) {
         if (line.lines[row] != nullptr) {
-          window_row.add(line.lines[row] + channel, taps + row * row_weights, access, sums);
+          window_row.add(line.lines[row] + offset + channel, taps + row * row_weights, access,
+                         sums);
         }
       }
       const ColumnFinish finish(line_finish, channel, access);
@@ -156,7 +159,8 @@ void convolve_line(const WindowLine& given, const float* weights, const Finish& 
   }
 }
 
-void depthwise(const WindowLine& line, const float* weights, const Finish& finish) {
+void convolve_by_kind(const WindowLine& line, int64_t offset, const float* weights,
+                      const Finish& finish) {
   const auto is = [&](int64_t kernel, int64_t stride) {
     return line.width.kernel == kernel && line.width.stride == stride && line.width.dilation == 1;
   };
@@ -168,7 +172,34 @@ void depthwise(const WindowLine& line, const float* weights, const Finish& finis
                       : is(7, 1) ? convolve_line<SlidingRow<7, 1>>
                       : is_long  ? convolve_line<LongRow>
                                  : convolve_line<AnyRow>;
-  kernel(line, weights, finish);
+  kernel(line, offset, weights, finish);
+}
+
+/// Outputs that are a dilation apart share their inputs, as those of a plain window do.
+void depthwise(const WindowLine& line, const float* weights, const Finish& finish) {
+  const int64_t dilation = line.width.dilation;
+  if (dilation == 1 || line.width.stride != 1 || line.count < dilation * kRun * 3 / 4) {
+    convolve_by_kind(line, 0, weights, finish);
+    return;
+  }
+  WindowLine comb = line;
+  comb.input_stride *= dilation;
+  comb.output_stride *= dilation;
+  comb.first = 0;
+  comb.new_lines = 0;
+  for (int64_t phase = 0; phase < dilation; ++phase) {
+    const int64_t start = line.width.position(line.first + phase, 0);
+    const int64_t skipped = (start % dilation + dilation) % dilation;
+    comb.count = divide_up(line.count - phase, dilation);
+    comb.width = {.input = divide_up(line.width.input - skipped, dilation),
+                  .output = comb.count,
+                  .kernel = line.width.kernel,
+                  .pad_begin = (skipped - start) / dilation};
+    comb.output = line.output + phase * line.output_stride;
+    Finish comb_finish = finish.at(phase, 0);
+    comb_finish.residual_stride *= dilation;
+    convolve_by_kind(comb, skipped * line.input_stride, weights, comb_finish);
+  }
 }
 
 /// `combine` folds each window from `start`, and `scale(x, taps)` multiplies the result.
