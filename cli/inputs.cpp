@@ -121,6 +121,26 @@ Shape default_shape(const ValueInfo& input, const std::map<std::string, std::int
   return shape;
 }
 
+/// A file only has to declare a size, so an input that is made up is held to the session's limits.
+/// Gives its bytes.
+double check_size(const ValueInfo& input, const Shape& shape, const Limits& limits,
+                  double earlier_bytes) {
+  auto bytes = static_cast<double>(size_of(input.dtype));
+  for (const std::int64_t size : shape) {
+    bytes *= static_cast<double>(size);
+  }
+  const auto check = [&](double needed, const char* name, std::optional<std::int64_t> limit) {
+    if (limit && needed > static_cast<double>(*limit)) {
+      throw DeviceError(fmt::format(
+          "out of memory: the input \"{}\" {} needs {:.0f} bytes, and the limit {} is {}",
+          input.name, describe(shape), bytes, name, *limit));
+    }
+  };
+  check(bytes, "tensor_bytes", limits.tensor_bytes);
+  check(earlier_bytes + bytes, "memory_bytes", limits.memory_bytes);
+  return bytes;
+}
+
 /// Integers are 0 or 1, which suit an index, a token and a mask alike. Bytes are likely pixels.
 Tensor random_tensor(DType dtype, const Shape& shape, std::mt19937_64& generator) {
   const Tensor tensor(dtype, shape);
@@ -184,7 +204,8 @@ std::vector<std::vector<std::string>> group_files(const std::vector<std::string>
 }
 
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
-                         const PictureOptions& picture_options, Missing missing) {
+                         const PictureOptions& picture_options, Missing missing,
+                         const Limits& limits) {
   const Named<std::string> paths =
       assign("-i", options.files, inputs, [](const std::string& text) { return is_present(text); });
   Named<Shape> shapes = given_shapes(options, inputs);
@@ -217,11 +238,13 @@ LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOption
 
   const std::map<std::string, std::int64_t> sizes = named_sizes(inputs, shapes);
   std::mt19937_64 generator(options.seed);
+  double made_up_bytes = 0;
   for (const ValueInfo& input : inputs) {
     const Shape* given = shapes.find(input.name);
     const bool is_wanted = !input.optional || (given != nullptr && missing == Missing::random);
     if (is_wanted && tensors.find(input.name) == nullptr) {
       const Shape shape = given != nullptr ? *given : default_shape(input, sizes);
+      made_up_bytes += check_size(input, shape, limits, made_up_bytes);
       tensors.add(input.name, random_tensor(input.dtype, shape, generator));
     }
   }

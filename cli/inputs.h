@@ -45,7 +45,8 @@ std::vector<std::vector<std::string>> group_files(const std::vector<std::string>
                                                   const std::vector<ValueInfo>& inputs);
 
 LoadedInputs load_inputs(const std::vector<ValueInfo>& inputs, const InputOptions& options,
-                         const PictureOptions& picture_options, Missing missing);
+                         const PictureOptions& picture_options, Missing missing,
+                         const Limits& limits);
 
 /// Each file is `[NAME=]FILE`, for an output.
 Named<Tensor> load_expected(const std::vector<ValueInfo>& outputs,

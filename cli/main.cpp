@@ -150,7 +150,7 @@ void add_session_flags(CLI::App& command, Request& request) {
              request.settings.scales);
   flags.toggle("--raw", "For int16: take and give the integers themselves",
                [&] { options.raw = true; });
-  flags.value("--seed", "N", "For random operators, and for random inputs (0)",
+  flags.value("--seed", "N", "For made-up inputs (0), and random operators (else drawn anew)",
               [&](const std::string& text) { options.seed = request.inputs.seed = seed_of(text); });
   flags.value("--cache-dir", "DIR", "Keep compiled GPU kernels here; \"\" for nowhere",
               [&](const std::string& path) { options.cache_dir = path; });

@@ -29,8 +29,8 @@ Material material_for(const Session& session, const Options& options, const Requ
       declared.emplace_back(input).optional = true;
     }
   }
-  const LoadedInputs loaded =
-      load_inputs(declared, request.inputs, picture_options(request, options), missing);
+  const LoadedInputs loaded = load_inputs(
+      declared, request.inputs, picture_options(request, options), missing, options.limits);
   if (!request.is_repeat) {
     warn_of_flags(request.picture, loaded.has_picture, writes_picture);
   }

@@ -1,4 +1,4 @@
-// The files of --html, --trace and --reduce.
+// Checks of the files that a command is to write.
 #pragma once
 
 #include "commands.h"

@@ -9,6 +9,7 @@
 #include "job.h"
 #include "messages.h"
 #include "progress.h"
+#include "report_files.h"
 
 namespace lamina::cli {
 namespace {
@@ -19,6 +20,11 @@ void run_once(const Job& job, const Request& request) {
   std::optional<Destination> destination;
   if (request.output) {
     destination.emplace(*request.output, job.outputs());
+    for (const auto& [name, file] : destination->files()) {
+      if (is_present(file)) {
+        check_written_file(request, "-o", file);
+      }
+    }
   }
   const Material material = job.read(request, destination ? &*destination : nullptr);
   const RunResult result = job.conclude(job.run(material), material, request.output);

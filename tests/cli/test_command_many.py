@@ -176,6 +176,26 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_only_whole_files(command):
         assert np.load(f"out/{name}")[0, 0] == int(Path(name).stem)
 
 
+@pytest.mark.parametrize(
+    ("flags", "limit"),
+    [
+        (["--shape", "100000000000x3"], "tensor_bytes"),
+        (["--shape", "1000000x3", "--limits", "tensor_bytes=1e6"], "tensor_bytes"),
+        (["--shape", "1000000x3", "--limits", "memory_bytes=1e6"], "memory_bytes"),
+    ],
+)
+def test_an_input_past_a_limit_is_not_made_up(command, flags, limit):
+    message = command.error("explain", COPY, *flags, status=3)
+    assert 'the input "x"' in message
+    assert f"limit {limit}" in message
+
+
+@pytest.mark.parametrize("output", ["y.npy", "./"])
+def test_one_run_does_not_replace_its_input(command, output):
+    save("y.npy", [[1, 2, 3]])
+    assert "would replace an input" in command.error("run", COPY, "-i", "y.npy", "-o", output)
+
+
 def test_limits_are_flags(command):
     model = tiny_models.sum_and_difference()
     assert "limit nodes" in command.error("info", model, "--limits", "nodes=2", status=3)
