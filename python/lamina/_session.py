@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, overload
+from typing import Any, Literal, NoReturn, overload
 
 import numpy as np
 
@@ -382,6 +382,10 @@ class Stream:
     def reset(self) -> None:
         """Goes back to the initial state."""
         self._native.reset()
+
+    def __reduce__(self) -> NoReturn:
+        # A shallow copy would advance whenever this one did.
+        raise TypeError("a stream cannot be copied or pickled; use session.stream(stream.state)")
 
 
 def _tag_state(state: Mapping[str, Any], dtypes: Mapping[str, Form]) -> list[Tagged]:

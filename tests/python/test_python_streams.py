@@ -1,5 +1,6 @@
 """State and context, carried from frame to frame."""
 
+import copy
 import gc
 import pickle
 import threading
@@ -100,6 +101,13 @@ def test_a_detector_equals_a_loop_by_hand(backend, batch):
         before = joined[:, -4:]
         assert_allclose(stream.run({"input": frame})["output"], want, atol=1e-5)
     assert_array_equal(stream.state["input"], before)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, pickle.dumps])
+def test_no_copy_of_a_stream_shares_its_state(duplicate):
+    stream = lamina.Session(tiny_models.detector(), **DETECTOR).stream()
+    with pytest.raises(TypeError, match=r"session\.stream\(stream\.state\)"):
+        duplicate(stream)
 
 
 def test_a_saved_stream_resumes_in_another():
