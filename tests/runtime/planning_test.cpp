@@ -8,6 +8,7 @@
 #include "ops/registry.h"
 #include "runtime/arena.h"
 #include "runtime/executable.h"
+#include "runtime/planner.h"
 #include "support/checks.h"
 
 namespace lamina::test {
@@ -53,8 +54,8 @@ TEST(Planning, ThreadsShareASessionAtDifferentSizes) {
   const Session reference = m.load({.backend = "reference"});
   // More sizes than plans are kept for, so that some are dropped while others run them.
   std::vector<std::pair<Tensor, Tensor>> cases;
-  for (int64_t index = 0; index < 12; ++index) {
-    const Tensor feed = m.uniform({1 + index % 2, 3, 30 + index, 41});
+  for (int64_t index = 0; index < Planner::kKeptPlans + 16; ++index) {
+    const Tensor feed = m.uniform({1 + index % 2, 3, 20 + index / 4, 31 + index % 4});
     cases.emplace_back(feed, reference.run({{x, feed}})[0]);
   }
   std::vector<std::jthread> threads;
@@ -62,7 +63,7 @@ TEST(Planning, ThreadsShareASessionAtDifferentSizes) {
   for (size_t index = 0; index < 8; ++index) {
     threads.emplace_back([&, index] {
       for (size_t repeat = 0; repeat < 24; ++repeat) {
-        const auto& [feed, want] = cases[(index + repeat) % cases.size()];
+        const auto& [feed, want] = cases[(index * cases.size() / 8 + repeat) % cases.size()];
         EXPECT_TRUE(is_close(session.run({{x, feed}})[0], want));
       }
     });
