@@ -16,7 +16,7 @@ from bench.table import markdown
 
 CALLERS = 8
 MODELS = ("resnet18", "mobilenet_v2", "conv1d", "minilm", "silero_vad")
-NODES = (10_000, 100_000)
+NODES = (10_000, 100_000, 400_000)
 
 
 def runs_a_second(sessions: Sequence[lamina.Session], feeds: Feeds, seconds: float) -> float:
@@ -54,9 +54,11 @@ def seconds_to_first_result(model: bytes) -> float:
 
 
 def graphs_row(form: str) -> list[str]:
-    models = [large_model(form, count) for count in NODES]
-    small, large = (min(seconds_to_first_result(model) for _ in range(2)) for model in models)
-    return [form, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}x"]
+    seconds = [seconds_to_first_result(large_model(form, count)) for count in NODES]
+    return [
+        form,
+        *(f"{taken / count * 1e6:.0f}" for taken, count in zip(seconds, NODES, strict=True)),
+    ]
 
 
 def main() -> None:
@@ -68,9 +70,9 @@ def main() -> None:
     print(f"Throughput on {len(os.sched_getaffinity(0))} cores\n")
     titles = ["Runs a second, 1 caller", f"{CALLERS} on one session", f"{CALLERS} on one each"]
     print(markdown(["Model", *titles], [callers_row(name, rounds) for name in MODELS]), flush=True)
-    print("\nSeconds from the bytes to the first result\n")
+    print("\nMicroseconds a node, from the bytes to the first result\n")
     titles = [f"{count:,} nodes" for count in NODES]
-    print(markdown(["Graph", *titles, "Ratio"], [graphs_row(form) for form in FORMS]))
+    print(markdown(["Graph", *titles], [graphs_row(form) for form in FORMS]))
 
 
 if __name__ == "__main__":
