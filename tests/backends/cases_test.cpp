@@ -49,7 +49,7 @@ TEST_P(Cases, MatchTheReference) {
                           .threads = 1 + seed % 3,
                           .fuse = seed % 7 != 6,
                           .fallback = false};
-    if (entry.rounds_ties && uses_float_winograd(model, options)) {
+    if (entry.rounds_ties && !options.fuse && uses_float_winograd(model, options)) {
       // Its last bits decide a tie, so each step is held to the reference on its own inputs.
       ASSERT_TRUE(verifies_each_step(model.load(options), model.feeds()));
     } else {

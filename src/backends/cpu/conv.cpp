@@ -3,8 +3,8 @@
 #include "backends/cpu/conv.h"
 
 #include <charconv>
-
 #include <cmath>
+
 #include "backends/cpu/panels.h"
 
 namespace lamina::cpu {
@@ -109,24 +109,23 @@ ConvChoice choose_conv(const Lowering& lowering, const ConvProblem& problem) {
   return choice;
 }
 
-/// Of a node that is just a leaky ReLU, if its result is the greater of x and x times the slope.
-std::optional<float> leaky_slope(const Node& node) {
+/// Whether the node is just a leaky ReLU that gives the greater of x and x times its slope.
+bool is_plain_leaky_relu(const Node& node) {
   const Epilogue& chain = node.epilogue;
   if (operator_as<Load>(node) == nullptr || chain.code.size() != 1 ||
       chain.code[0].function != Function::leaky_relu) {
-    return std::nullopt;
+    return false;
   }
   const auto& [x, slope, unused] = chain.code[0].arguments;
-  const bool fits = x == Source::operand(0) && slope.kind == Source::Kind::immediate &&
-                    std::isnormal(slope.value) && slope.value > 0 && slope.value < 1;
-  return fits ? std::optional(slope.value) : std::nullopt;
+  return x == Source::operand(0) && slope.kind == Source::Kind::immediate &&
+         std::isnormal(slope.value) && slope.value > 0 && slope.value < 1;
 }
 
 ConvProblem describe_activated(const Lowering& lowering, const Node& activation, const Node& node) {
   ConvProblem problem = describe_conv(lowering, node);
   problem.data = activation.epilogue.operands[0];
   problem.activation = &activation;
-  problem.input_slope = leaky_slope(activation).value_or(1);
+  problem.input_slope = activation.epilogue.code[0].arguments[1].value;
   return problem;
 }
 
@@ -145,8 +144,8 @@ bool feeds_only(const Uses& uses, const Node& first, const Node& second) {
 }
 
 bool is_activated_conv(const Lowering& lowering, std::span<const Node* const> next) {
-  return next.size() >= 2 && operator_as<Conv>(*next[1]) != nullptr && leaky_slope(*next[0]) &&
-         feeds_only(lowering.builder.uses(), *next[0], *next[1]) &&
+  return next.size() >= 2 && operator_as<Conv>(*next[1]) != nullptr &&
+         is_plain_leaky_relu(*next[0]) && feeds_only(lowering.builder.uses(), *next[0], *next[1]) &&
          lowering.fact(next[0]->epilogue.operands[0]).shape ==
              lowering.fact(next[0]->outputs[0]).shape &&
          choose_conv(lowering, describe_activated(lowering, *next[0], *next[1])).lower ==

@@ -20,7 +20,7 @@ struct ConvProblem {
   int64_t outputs = 0;
   /// As the kernel sees them, which may be fewer than the operator's.
   int64_t groups = 1;
-  /// What the kernel reads: the node's input, or that of a leaky ReLU which it applies on the way.
+  /// The node's input or, for `lower_toom_cook_conv` alone, that of a leaky ReLU before it.
   ValueId data = kNoValue;
   const Node* activation = nullptr;
   float input_slope = 1;

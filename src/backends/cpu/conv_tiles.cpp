@@ -40,8 +40,7 @@ void TileWeights::pack(float* to, int64_t matrices, Team& team,
 }
 
 void TileWeights::pack_narrow(Row row, FunctionRef<void(const Row&)> fill) const {
-  constexpr int64_t kMostLanes = 16;
-  std::array<float, kMostPositions * kMostLanes> values;
+  std::array<float, kMostPositions * kWidestPanel> values;
   float* to = std::exchange(row.to, values.data());
   row.position_stride = row.width;
   for (; row.index < depth(); ++row.index) {
@@ -70,6 +69,7 @@ TileProducts::TileProducts(const Lowering& lowering, StepBuilder& step, const Ti
   blocks_ = Pieces(tiles, block_tiles, tiles > block_tiles ? 6 : 1);
   int64_t input_floats = blocks_.size() * input_width_;
   if (overlap) {
+    // The first tile of each line needs a whole row, which is more than any other adds.
     const int64_t lines = divide_up(blocks_.size() - 1, overlap->line_tiles) + 1;
     input_floats = lines * layout_.depth() + (blocks_.size() - lines) * taps_ * overlap->step +
                    lowering.kernels.lanes;
@@ -77,7 +77,8 @@ TileProducts::TileProducts(const Lowering& lowering, StepBuilder& step, const Ti
   input_positions_ = position_stride(input_floats);
   product_positions_ = position_stride(
       blocks_.size() * std::max(layout_.width(0), layout_.width(layout_.chunk_count() - 1)));
-  header_bytes_ = round_up((1 + taps_ * blocks_.size()) * sizeof(float*), os::kAlignment);
+  header_bytes_ =
+      round_up(sizeof(int64_t) + taps_ * blocks_.size() * sizeof(float*), os::kAlignment);
   step.need_scratch(header_bytes_ +
                     layout_.positions() * (input_positions_ + product_positions_) * sizeof(float));
 }
@@ -98,7 +99,7 @@ void TileProducts::operator()(const Frame& frame, const float* weights,
     const int64_t matrix = task % block_tasks / chunks;
     const int64_t chunk = task % chunks;
     const Range tiles = blocks_[block % blocks_.count()];
-    const float** rows = frame.scratch<const float*>(thread) + 1;
+    auto* rows = reinterpret_cast<const float**>(frame.scratch<int64_t>(thread) + 1);
     float* products = frame.scratch<float>(thread) + header_bytes_ / sizeof(float);
     float* transformed = products + layout_.positions() * product_positions_;
     if (std::exchange(*frame.scratch<int64_t>(thread), block) != block) {

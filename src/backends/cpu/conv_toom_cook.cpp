@@ -149,8 +149,10 @@ class ToomCookConv {
     const int64_t column = result.group * outputs_ + result.columns.first;
     const int64_t step = scheme_.spacing * scheme_.phases[scheme_.axis];
     const int64_t pixel_step = step * pitch[scheme_.axis];
-    // From a tile to the next.
+    // In pixels, from the outputs of a tile to those of its neighbour in the same phase.
     const int64_t unit = scheme_.phases[geometry_.width().output > 1 ? 2 : scheme_.axis];
+    // Tiles follow each other along the width, or else along their own axis. Two neighbours or one
+    // whole tile ahead is far enough for a fetch to arrive.
     const bool go_abreast = scheme_.axis != 2 && geometry_.width().output > 1;
     const int64_t ahead = (go_abreast ? 2 * unit : scheme_.size * pixel_step) * output_.stride;
     const Finish finish = finisher_.in_registers(frame);

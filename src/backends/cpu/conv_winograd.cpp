@@ -183,6 +183,7 @@ void offer_winograd(const Lowering& lowering, const ConvProblem& problem, ConvCh
   if (!fits_winograd(problem)) {
     return;
   }
+  // For each position of a vector, as measured inside networks on AVX2. In cache it is about 5.
   constexpr double kTransformCycles = 6.5;
   const int64_t lanes = lowering.kernels.lanes;
   const int64_t planes = problem.geometry.depth().kernel;

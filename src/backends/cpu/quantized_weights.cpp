@@ -146,13 +146,14 @@ class PanelPacker {
     weights.write_sums(to, width(panel));
   }
 
-  /// Moves into spills whatever could saturate a 16-bit sum, and gives their number. Only that,
-  /// if `to` is null.
+  /// Moves into spills whatever could saturate a 16-bit sum, and gives their number. With a null
+  /// `to`, it only counts them.
   int64_t split(Dot dot, const uint8_t* from, int64_t panel, std::byte* to = nullptr,
                 int32_t* spills = nullptr) const {
     const int64_t row_bytes = 4 * width(panel);
-    std::array<int8_t, 8 * QuantizedKernels::kWidestPanel> left{};
-    std::array<int8_t, 8 * QuantizedKernels::kWidestPanel> discarded;
+    using TwoSteps = std::array<int8_t, 2 * 4 * QuantizedKernels::kWidestPanel>;
+    TwoSteps left{};
+    TwoSteps discarded;
     const auto place = [&](int64_t step) {
       return to != nullptr ? reinterpret_cast<int8_t*>(to) + (1 + step) * row_bytes
                            : discarded.data();
@@ -169,8 +170,8 @@ class PanelPacker {
       }
       for (int64_t step = 0; step < count; ++step) {
         int8_t* row = &left[step * row_bytes];
-        for (bool any = std::any_of(row, row + row_bytes, std::identity()); any; ++spill_count) {
-          any = kernels_->take_safe(row, 1, row_bytes, place(whole_steps(dot) + spill_count));
+        for (; std::any_of(row, row + row_bytes, std::identity()); ++spill_count) {
+          kernels_->take_safe(row, 1, row_bytes, place(whole_steps(dot) + spill_count));
           if (to != nullptr) {
             spills[spill_count] = static_cast<int32_t>(4 * (first + step));
           }

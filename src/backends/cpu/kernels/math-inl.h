@@ -94,7 +94,8 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
                                     splat(std::numbers::log2e_v<float>));
 }
 
-/// 1 + e^-x, which is one over the sigmoid. The relative error grows with -x, to 1e-6 at -70.
+/// 1 + e^-x, which is one over the sigmoid. The relative error grows with -x: at -70 it is 1e-6, or
+/// 4e-6 without a fused multiply-add.
 HWY_INLINE Vector over_sigmoid(Vector x) {
   // As in `small_power_of_two`. The bounds take the exponent field to 255 and to 0.
   x = clamp(x, splat(-88.7F), splat(88));
