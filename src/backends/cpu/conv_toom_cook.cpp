@@ -252,6 +252,8 @@ void lower_toom_cook_conv(Lowering& lowering, const ConvProblem& problem, int64_
 void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvChoice& best) {
   // A near tie is not worth the error and the memory.
   constexpr double kMargin = 1.05;
+  // Many points have six times the error of few, which a few microseconds are not worth either.
+  constexpr double kManyPointsMargin = 20'000;
   const Kernels& kernels = lowering.kernels;
   for (int64_t axis = 3; axis-- > 0;) {
     for (const int64_t points : {kFewPoints, kManyPoints}) {
@@ -270,6 +272,7 @@ void offer_toom_cook(const Lowering& lowering, const ConvProblem& problem, ConvC
       }
       cycles += static_cast<double>(problem.groups) * static_cast<double>(tiles) *
                 line_transform_cycles(problem, scheme, kernels.lanes);
+      cycles += points == kManyPoints ? kManyPointsMargin : 0;
       best.consider({cycles * kMargin, lower_toom_cook_conv, variant});
     }
   }
