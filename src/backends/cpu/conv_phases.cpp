@@ -74,4 +74,19 @@ WindowAxis as_gathering(const WindowAxis& transposed) {
           .pad_begin = kernel - 1 - transposed.pad_begin / transposed.stride};
 }
 
+int64_t kernel_index(const Geometry& geometry, bool transposed, const std::array<int64_t, 3>& phase,
+                     const std::array<int64_t, 3>& tap) {
+  int64_t index = 0;
+  for (size_t at = 0; at < 3; ++at) {
+    const WindowAxis& axis = geometry.axes[at];
+    const int64_t last = divide_up(axis.kernel, axis.stride) - 1;
+    const int64_t along = transposed ? phase[at] + (last - tap[at]) * axis.stride : tap[at];
+    if (along < 0 || along >= axis.kernel) {
+      return -1;
+    }
+    index = index * axis.kernel + along;
+  }
+  return index;
+}
+
 }  // namespace lamina::cpu

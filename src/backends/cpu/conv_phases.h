@@ -51,9 +51,9 @@ inline int64_t first_gathered(const WindowAxis& transposed) {
   return -(transposed.pad_begin % transposed.stride);
 }
 
-/// The index in the kernel of a tap of the plain axis. One outside the kernel has a weight of zero.
-inline int64_t gathered_tap(const WindowAxis& transposed, int64_t phase, int64_t tap) {
-  return phase + (divide_up(transposed.kernel, transposed.stride) - 1 - tap) * transposed.stride;
-}
+/// The place in the kernel of a tap of one phase's plain window. Negative if its weight is zero. A
+/// convolution that is not transposed is its own one phase.
+int64_t kernel_index(const Geometry& geometry, bool transposed, const std::array<int64_t, 3>& phase,
+                     const std::array<int64_t, 3>& tap);
 
 }  // namespace lamina::cpu

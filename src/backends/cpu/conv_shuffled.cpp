@@ -74,7 +74,7 @@ class ShuffledConv {
         for (int64_t tap = 0; tap < panels.taps(); ++tap) {
           float* rows = to + panels.offset(columns.first) + tap * panels.depth() * width;
           for (int64_t column = columns.first; column < columns.end(); ++column) {
-            const int64_t index = kernel_index(geometry, column / outputs, tap);
+            const int64_t index = flat_kernel_index(geometry, column / outputs, tap);
             for (int64_t input = 0; index >= 0 && input < panels.depth(); ++input) {
               rows[input * width + column - columns.first] =
                   from[(input * outputs + column % outputs) * geometry.taps() + index];
@@ -89,22 +89,18 @@ class ShuffledConv {
   }
 
   /// From a phase and a tap that are each counted through all axes. Negative if there is none.
-  static int64_t kernel_index(const Geometry& geometry, int64_t phase, int64_t tap) {
-    int64_t index = 0;
-    int64_t pitch = 1;
+  static int64_t flat_kernel_index(const Geometry& geometry, int64_t phase, int64_t tap) {
+    std::array<int64_t, 3> phases;
+    std::array<int64_t, 3> taps;
     for (size_t at = 3; at-- > 0;) {
       const WindowAxis& axis = geometry.axes[at];
-      const int64_t taps = divide_up(axis.kernel, axis.stride);
-      const int64_t along = gathered_tap(axis, phase % axis.stride, tap % taps);
-      if (along >= axis.kernel) {
-        return -1;
-      }
-      index += along * pitch;
-      pitch *= axis.kernel;
+      const int64_t count = divide_up(axis.kernel, axis.stride);
+      phases[at] = phase % axis.stride;
+      taps[at] = tap % count;
       phase /= axis.stride;
-      tap /= taps;
+      tap /= count;
     }
-    return index;
+    return kernel_index(geometry, true, phases, taps);
   }
 
   void spread(const Frame& frame, const LineRun& run, const float* sums) const {

@@ -94,21 +94,6 @@ class ToomCookConv {
  private:
   static constexpr int64_t kChunkColumns = 64;
 
-  /// The place in the kernel of one of a phase's taps. Negative if its weight is zero.
-  static int64_t kernel_index(const Geometry& geometry, bool transposed, const LineCell& phase,
-                              const LineCell& tap) {
-    int64_t index = 0;
-    for (size_t at = 0; at < 3; ++at) {
-      const WindowAxis& axis = geometry.axes[at];
-      const int64_t along = transposed ? gathered_tap(axis, phase[at], tap[at]) : tap[at];
-      if (along < 0 || along >= axis.kernel) {
-        return -1;
-      }
-      index = index * axis.kernel + along;
-    }
-    return index;
-  }
-
   Packing packing(const ConvProblem& problem) const {
     const bool transposed = problem.op.transposed;
     const int64_t matrices = problem.groups * scheme_.phase_count();

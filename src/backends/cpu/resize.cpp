@@ -4,6 +4,7 @@
 #include "ops/resize.h"
 
 #include <numeric>
+
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/tasks.h"
 

@@ -37,31 +37,31 @@ void WindowWalk::operator()(const Frame& frame,
   const WindowAxis& height = geometry_.height();
   const WindowAxis& width = geometry_.width();
   const int64_t items = batch_ * depth.output * height.output * pieces_.count();
-  for_each_item(frame.team, items, pieces_[0].count * pixel_values(),
-                [&](int64_t item, int thread) {
-                  const int64_t line = item / pieces_.count();
-                  const Range piece = pieces_[item % pieces_.count()];
-                  const Place place{line / height.output % depth.output, line % height.output,
-                                    line * width.output + piece.first};
-                  const int64_t image = line / (height.output * depth.output);
-                  auto* lines = frame.scratch<const float*>(thread);
-                  int64_t count = 0;
-                  for (int64_t depth_tap = 0; depth_tap < depth.kernel; ++depth_tap) {
-                    for (int64_t height_tap = 0; height_tap < height.kernel; ++height_tap) {
-                      const int64_t z = depth.position(place.z, depth_tap);
-                      const int64_t y = height.position(place.y, height_tap);
-                      const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.input;
-                      lines[count++] = inside ? frame.at<const float>(input_.address) +
-                                                    ((image * depth.input + z) * height.input + y) *
-                                                        width.input * input_.stride
-                                              : nullptr;
-                    }
-                  }
-                  work({lines, count, input_.stride, width, piece.first, piece.count, channels_,
-                        frame.at<float>(output_.address) + place.pixel * output_.stride,
-                        output_.stride, new_lines_},
-                       place);
-                });
+  const int64_t values = pieces_[0].count * pixel_values();
+  for_each_item(frame.team, items, values, [&](int64_t item, int thread) {
+    const int64_t line = item / pieces_.count();
+    const Range piece = pieces_[item % pieces_.count()];
+    const Place place{line / height.output % depth.output, line % height.output,
+                      line * width.output + piece.first};
+    const int64_t image = line / (height.output * depth.output);
+    auto* lines = frame.scratch<const float*>(thread);
+    int64_t count = 0;
+    for (int64_t depth_tap = 0; depth_tap < depth.kernel; ++depth_tap) {
+      for (int64_t height_tap = 0; height_tap < height.kernel; ++height_tap) {
+        const int64_t z = depth.position(place.z, depth_tap);
+        const int64_t y = height.position(place.y, height_tap);
+        const bool inside = z >= 0 && z < depth.input && y >= 0 && y < height.input;
+        lines[count++] = inside ? frame.at<const float>(input_.address) +
+                                      ((image * depth.input + z) * height.input + y) * width.input *
+                                          input_.stride
+                                : nullptr;
+      }
+    }
+    work({lines, count, input_.stride, width, piece.first, piece.count, channels_,
+          frame.at<float>(output_.address) + place.pixel * output_.stride, output_.stride,
+          new_lines_},
+         place);
+  });
 }
 
 }  // namespace lamina::cpu
