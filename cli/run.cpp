@@ -150,22 +150,13 @@ class ManyRuns {
     } catch (const InvalidModel&) {
       throw;
     } catch (const Unsupported& error) {
-      note_inability(entry, error);
+      entry.fault = error.what();
+      is_unable_ = true;
     } catch (const DeviceError& error) {
-      note_inability(entry, error);
+      entry.fault = error.what();
+      is_unable_ = true;
     } catch (const std::exception& error) {
       entry.fault = error.what();
-    }
-  }
-
-  /// One file may be too large. But if many in a row fail so, the rest would too.
-  void note_inability(Entry& entry, const Error& error) {
-    constexpr int kMostInARow = 8;
-    entry.fault = error.what();
-    is_unable_ = true;
-    if (++inabilities_in_a_row_ == kMostInARow) {
-      throw Unsupported(fmt::format("gave up at \"{}\", after {} in a row could not run: {}",
-                                    entry.item.path, kMostInARow, entry.fault));
     }
   }
 
@@ -207,7 +198,6 @@ class ManyRuns {
       fs::create_directories(pattern_->folder() / entry.item.name.parent_path());
     }
     const RunResult result = job_.conclude(outputs, *entry.material, path);
-    inabilities_in_a_row_ = 0;
     progress_.hide();
     report_.add(entry.item.path, result);
   }
@@ -244,7 +234,6 @@ class ManyRuns {
   ManyRunsReport report_{request_.style};
   std::size_t failed_ = 0;
   bool is_unable_ = false;
-  int inabilities_in_a_row_ = 0;
 };
 
 }  // namespace

@@ -145,13 +145,25 @@ def test_a_star_names_even_one_file(command):
     assert files_in("out") == ["a.npy"]
 
 
-def test_gives_up_on_what_no_file_can_run(command):
+def test_names_each_file_of_a_model_that_cannot_run(command):
     for number in range(20):
         save(f"in/{number}.npy", np.ones((1, 30, 30)))
     det = helper.make_node("Det", ["x"], ["y"])
     model = tiny_models.build([det], [tiny_models.value("x")], [tiny_models.value("y")])
     message = command.error("run", model, "-i", "in", "--no-fallback", status=3)
-    assert message.count("fallback is off") == 8
+    assert message.count("fallback is off") == 20
+
+
+def test_goes_on_after_any_number_of_files_that_are_too_large(command):
+    for number in range(20):
+        save(f"in/large{number}.npy", np.ones((100, 100)))
+    save("in/small.npy", [[1, 2, 3]])
+    relu = helper.make_node("Relu", ["x"], ["y"])
+    model = tiny_models.build([relu], [tiny_models.value("x")], [tiny_models.value("y")])
+    limit = ["--limits", "tensor_bytes=1000"]
+    message = command.error("run", model, "-i", "in", "-o", "out", *limit, status=3)
+    assert "20 of 21 failed" in message
+    assert files_in("out") == ["small.npy"]
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_leaves_only_whole_files(command):
