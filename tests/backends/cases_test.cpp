@@ -64,11 +64,18 @@ TEST_P(Cases, MatchTheReference) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    All, Cases, testing::Combine(testing::ValuesIn(all_targets()), testing::ValuesIn(all_cases())),
-    [](const auto& test) {
-      return std::get<0>(test.param).name() + "_" + std::get<1>(test.param).name;
-    });
+std::string target_and_case(const testing::TestParamInfo<Cases::ParamType>& test) {
+  return std::get<0>(test.param).name() + "_" + std::get<1>(test.param).name;
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Cases,
+                         testing::Combine(testing::ValuesIn(all_targets()),
+                                          testing::ValuesIn(all_cases())),
+                         target_and_case);
+INSTANTIATE_TEST_SUITE_P(AvxVnni, Cases,
+                         testing::Combine(testing::ValuesIn(avx_vnni_targets()),
+                                          testing::ValuesIn(quantized_cases())),
+                         target_and_case);
 
 }  // namespace
 }  // namespace lamina::test

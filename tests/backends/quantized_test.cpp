@@ -131,7 +131,7 @@ TEST(QuantizedFusion, ArithmeticStaysInBytesUnlessItBroadcasts) {
 }
 
 TEST(QuantizedArithmetic, SumsOfBytesOfAnySignsMatchTheReference) {
-  for (const TestTarget& target : all_targets()) {
+  for (const TestTarget& target : integer_targets()) {
     const ScopedVariable isa("LAMINA_ISA", target.isa);
     for (int seed = 0; seed < 32; ++seed) {
       TestModel m(seed);
@@ -155,7 +155,7 @@ TEST(QuantizedArithmetic, TiesInASumOfBytesGoAsInTheFile) {
 }
 
 TEST(QuantizedArithmetic, TheLargestProductsAreSummedExactly) {
-  for (const TestTarget& target : all_targets()) {
+  for (const TestTarget& target : integer_targets()) {
     const ScopedVariable isa("LAMINA_ISA", target.isa);
     // Winograd's sums are four times as large, which 917 channels allow and 918 do not.
     for (const int64_t channels : {917, 918}) {
@@ -176,7 +176,7 @@ TEST(QuantizedArithmetic, HalvesGoToEvenBeforeTheZeroPointIsAdded) {
   constexpr float kInfinite = std::numeric_limits<float>::infinity();
   const std::vector<float> x = {0.25, 0.75, 1.25, -0.25, -0.75, 1e30F, -kInfinite, kInfinite, NAN};
   const std::vector<int8_t> y = {3, 5, 5, 3, 1, 127, -128, 127, -128};
-  for (const TestTarget& target : all_targets()) {
+  for (const TestTarget& target : integer_targets()) {
     const ScopedVariable isa("LAMINA_ISA", target.isa);
     TestModel m;
     const std::string many = m.node("Tile", {m.input(make_tensor({9}, x)), m.integers({15})});

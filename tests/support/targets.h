@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -13,7 +14,9 @@
 namespace lamina::test {
 
 struct TestTarget {
-  std::string name() const { return backend + "_" + (is_gpu() ? precision : isa); }
+  std::string name() const {
+    return backend + "_" + (is_gpu() ? precision : isa.empty() ? "uncapped" : isa);
+  }
   bool is_gpu() const { return backend != "cpu"; }
   Options options() const {
     return {.backend = backend, .precision = precision, .fallback = false};
@@ -38,6 +41,21 @@ inline std::vector<TestTarget> all_targets() {
   for (const cpu::Isa isa : cpu::usable_isas()) {
     targets.push_back({"cpu", std::string(cpu::name_of(isa))});
   }
+  return targets;
+}
+
+/// `LAMINA_ISA=avx2` turns AVX-VNNI off, so only a target without a cap reaches it.
+inline std::vector<TestTarget> avx_vnni_targets() {
+  if (cpu::usable_isas().back() == cpu::Isa::avx2 && cpu::has_vnni(cpu::Isa::avx2)) {
+    return {{"cpu", ""}};
+  }
+  return {};
+}
+
+/// For kernels that multiply integers.
+inline std::vector<TestTarget> integer_targets() {
+  std::vector<TestTarget> targets = all_targets();
+  std::ranges::copy(avx_vnni_targets(), std::back_inserter(targets));
   return targets;
 }
 

@@ -25,7 +25,7 @@ class Int16 : public testing::TestWithParam<TestTarget> {
   ScopedVariable isa_{"LAMINA_ISA", GetParam().isa};
 };
 
-INSTANTIATE_TEST_SUITE_P(All, Int16, testing::ValuesIn(all_targets()),
+INSTANTIATE_TEST_SUITE_P(All, Int16, testing::ValuesIn(integer_targets()),
                          testing::PrintToStringParamName());
 
 /// Often at an end of the range.
