@@ -1,7 +1,7 @@
 lamina_require(GTest google/googletest release-1.12.1)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/(cuda_emulator|fuzz)/")
+list(FILTER sources EXCLUDE REGEX "/(cuda_emulator|fuzz|full/docs/programs)/")
 # These call the APIs themselves. A build that lacks a driver fails the other GPU tests.
 if(NOT (LAMINA_GLES AND LAMINA_OPENCL AND LAMINA_VULKAN))
   list(FILTER sources EXCLUDE REGEX "/gpu/(driver_failures|gl_[a-z_]+)_test")

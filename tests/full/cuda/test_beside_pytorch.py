@@ -7,6 +7,8 @@ import torch
 from torch.testing import assert_close
 
 import lamina
+from full.docs import stand_ins
+from full.docs.pages import block_with
 from python import tiny_models
 
 MODEL = tiny_models.convolutions()
@@ -63,3 +65,10 @@ def test_memory_returns_when_sessions_end():
 
     first = free_after_a_session()
     assert min(free_after_a_session() for _ in range(3)) > first - (16 << 20)
+
+
+def test_the_example_in_the_manual():
+    names = {"torch": torch, "session": lamina.Session(stand_ins.blur(), backend="cuda")}
+    exec(block_with("docs/cuda.md", "torch.from_dlpack"), names)
+    want = lamina.Session(stand_ins.blur()).run({"x": names["x"].cpu()})["y"]
+    assert_close(names["y"].cpu(), torch.from_numpy(want), rtol=1e-4, atol=1e-4)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import lamina
+from full.docs.pages import ROOT, block_with
 from python import tiny_models
 
 ROWS = 400
@@ -77,3 +78,12 @@ def test_each_input_has_one_result_though_a_worker_is_killed(ray, tmp_path):
     want = session.run({"x": images})["y"]
     for row in rows:
         np.testing.assert_allclose(row["y"], want[row["id"]], atol=1e-5)
+
+
+def test_the_example_in_the_manual(ray, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(block_with("docs/scaling.md", "import ray"), names)
+    rows = names["results"].take_all()
+    assert sorted(row["id"] for row in rows) == list(range(100))
+    assert {row["enlarged"].shape for row in rows} == {(3, 48, 64)}
